@@ -1,0 +1,1 @@
+"""Joint segmentation and tracking of cells in microscopy movies."""

@@ -1,0 +1,1 @@
+"""Movies, lineages, truth and the array backend."""

@@ -1,0 +1,1 @@
+"""From a movie and a model to a result."""
