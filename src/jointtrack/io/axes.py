@@ -60,7 +60,7 @@ def _name_planes(found: str, shape: tuple[int, ...]) -> str:
     """Find y and x in a bare array: the last two axes, or the two before a short axis of channels."""
     if "X" in found:
         return found
-    if len(shape) > 3 and shape[-1] <= MOST_CHANNELS:
+    if len(shape) > 2 and shape[-1] <= MOST_CHANNELS < min(shape[-3:-1]):
         return found[:-3] + "YX" + SAMPLES
     return found[:-2] + "YX"
 

@@ -111,6 +111,10 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
         return False
 
     logger = logging.getLogger("tifffile")
+    # The application's logging set-up may have silenced the logger, and the filter with it.
+    level, disabled = logger.level, logger.disabled
+    logger.setLevel(logging.WARNING)
+    logger.disabled = False
     logger.addFilter(note)
     try:
         with tifffile.TiffFile(path) as file:
@@ -123,6 +127,8 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
         damage.append(str(error))
     finally:
         logger.removeFilter(note)
+        logger.setLevel(level)
+        logger.disabled = disabled
     if damage:
         cause = " ".join(re.sub(r"<tifffile[^>]*>", "", damage[0]).split())
         raise InputError(f"{path} is not a whole TIFF file ({cause}). Copy it again, or export it as TIFF.")
