@@ -65,18 +65,16 @@ def expose(light: np.ndarray, settings: Settings, rng: np.random.Generator) -> M
 
 def annotate(owners: np.ndarray, bodies: Sequence[Sequence[Body]]) -> Truth:
     """The truth of frames of identities. A cell that leaves the field and returns starts a new track."""
-    frames, identities, predecessors = [], [], []
+    nodes: list[tuple[int, int, int]] = []
     before: dict[int, int] = {}
     for frame, owner in enumerate(owners):
         mothers = {body.identity: body.mother for body in bodies[frame]}
         now = {}
         for identity in np.unique(owner[owner > 0]).tolist():
-            now[identity] = len(frames)
-            frames.append(frame)
-            identities.append(identity)
-            predecessors.append(before.get(identity, before.get(mothers.get(identity, 0), -1)))
+            now[identity] = len(nodes)
+            nodes.append((frame, identity, before.get(identity, before.get(mothers.get(identity, 0), -1))))
         before = now
-    frame_of, identity_of, predecessor = np.array([frames, identities, predecessors], np.int64)
+    frame_of, identity_of, predecessor = np.array(nodes, np.int64).reshape(-1, 3).T
     labels = Lineage(frame_of, identity_of, predecessor).ctc_labels()
     masks = {}
     for frame, owner in enumerate(owners):
