@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from jointtrack.analysis.table import PROBABILITIES, object_table
+from jointtrack.core.lineage import Lineage
+from jointtrack.core.movie import Movie
+from jointtrack.simulate.cells import simulate
+
+
+def test_gap_gets_interpolated_rows_without_measurements():
+    masks = np.zeros((4, 5, 9), np.uint16)
+    masks[0, 0, :2], masks[3, 3, 6:8] = 1, 2
+    lineage = Lineage(np.array([0, 3]), np.array([1, 2]), np.array([-1, 0]))
+    columns = dict.fromkeys(PROBABILITIES, np.array([0.5, 0.25])) | {"input_label": np.array([7, 9])}
+
+    table = object_table(masks, lineage, Movie(10 * masks), columns, (0.5, 0.25), 60)
+
+    assert table.to_csv(index=False).splitlines() == [
+        "track_id,frame,y,x,parent_id,lineage_id,label,input_label,interpolated,p_object,p_link,p_division,"
+        "area_px,area_um2,time_s,mean_intensity",
+        "1,0,0.0,0.5,0,1,1,7,False,0.5,0.5,0.5,2,0.25,0.0,10.0",
+        "1,1,1.0,2.5,0,1,0,,True,,,,,,60.0,",
+        "1,2,2.0,4.5,0,1,0,,True,,,,,,120.0,",
+        "1,3,3.0,6.5,0,1,2,9,False,0.25,0.25,0.25,2,0.25,180.0,20.0",
+    ]
+
+
+def test_3d_measurements_equal_those_of_scipy():
+    movie, truth = simulate("cells3d", frames=2)
+    masks, columns = (
+        np.stack(list(truth.gold.values())),
+        dict.fromkeys(PROBABILITIES, np.ones(len(truth.lineage))),
+    )
+
+    table = object_table(masks, truth.lineage, movie, columns, movie.pixel_size)
+
+    assert len(table) == len(truth.lineage)
+    for row in table.itertuples():
+        inside = masks[row.frame] == row.label
+        assert (row.z, row.y, row.x) == pytest.approx(ndimage.center_of_mass(inside))
+        assert row.mean_intensity == pytest.approx(movie.frames[row.frame][inside].mean())
+        assert (row.volume_px, row.volume_um3) == (inside.sum(), inside.sum() * 1.25 * 0.5 * 0.5)
+
+
+def test_empty_result_has_the_columns_and_no_rows():
+    lineage, columns = Lineage(*np.zeros((3, 0), int)), dict.fromkeys(PROBABILITIES, np.zeros(0))
+
+    table = object_table(np.zeros((2, 4, 4), np.uint16), lineage, None, columns)
+
+    assert table.empty
+    assert list(table)[-2:] == ["p_division", "area_px"]
