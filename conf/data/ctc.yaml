@@ -1,0 +1,10 @@
+root: null # a folder in Cell Tracking Challenge layout
+train: null # sequence names in quotes, such as ['01']; null is all that are not in val
+val: [] # sequences to validate on, in place of held-back blocks
+simulated: 0 # train on this many simulated movies instead of a folder
+border: null # px that the truth leaves out at the edge; null reads it from the markers
+axes: null
+channel: null
+pixel_size: null # µm; a 3D movie without calibration needs [z, y, x]
+held_back: 0.18 # the share of frames that no stage trains on
+blocks: 3 # in so many blocks

@@ -1,0 +1,9 @@
+# @package _global_
+# The model that ships in the package, from simulated movies alone.
+steps: 3000
+data:
+  simulated: 16
+  border: 0
+detector:
+  options:
+    widths: [16, 24, 32]

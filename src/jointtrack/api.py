@@ -1,0 +1,151 @@
+"""What users call. Both front ends do too."""
+
+import copy
+import os
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jointtrack.analysis.scores import score
+from jointtrack.analysis.table import object_table
+from jointtrack.config import check, compose
+from jointtrack.core.backend import choose_device
+from jointtrack.core.errors import InputError
+from jointtrack.core.movie import Movie
+from jointtrack.core.truth import Truth
+from jointtrack.io.ctc import read_truth
+from jointtrack.io.movie import read_masks, read_movie
+from jointtrack.pipeline.cells import segment_frames
+from jointtrack.pipeline.model import BUNDLED, Model
+from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.result import Result
+from jointtrack.pipeline.tracking import Count, Device, Positive, Tracking, TrackingOptions
+from jointtrack.sampling.kernel import Launcher
+
+
+@dataclass(frozen=True)
+class TrackSettings(TrackingOptions):
+    """See conf/track.yaml."""
+
+    input: str | None
+    output: str | None
+    overwrite: bool
+    model: str | None
+    masks: str | None
+    truth: str | None
+    device: Device
+    axes: str | None
+    channel: Count | None
+    pixel_size: Positive | list[Positive] | None
+    frame_interval: Positive | None
+    cell_diameter: Positive | None
+
+
+def track(
+    movie: Any, model: Any = None, masks: Any = None, seed: int = 0, truth: Any = None, **options: Any
+) -> Result:
+    """Segment and track a movie, or link given masks.
+
+    Args:
+        movie: A TIFF stack or folder, or a NumPy, torch, zarr or dask array. May be None if there are masks.
+        model: A `Model` or its file; by default the bundled one, which knows simulated nuclei only.
+        masks: Label images to link, in the same forms as the movie.
+        seed: The same seed gives the same result.
+        truth: A Cell Tracking Challenge truth folder to score against.
+        options: Any option of conf/track.yaml, such as `border=25` or `tracker={"samples": 50}`.
+    """
+    given = {"input": movie, "model": model, "masks": masks, "truth": truth}
+    paths = {name: value for name, value in given.items() if isinstance(value, str | os.PathLike)}
+    return track_with(_settings({**options, **paths, "seed": seed}), movie, model, masks, truth)
+
+
+def segment(movie: Any, model: Any = None, **options: Any) -> np.ndarray:
+    """The detector's own masks, frame by frame. Arguments are as for `track`."""
+    settings = _settings(options)
+    return segment_with(settings, read(movie, settings), model)
+
+
+def train(data: str | Path, minutes: float = 10, **options: Any) -> Model:
+    """Train on a folder in Cell Tracking Challenge layout.
+
+    Args:
+        data: The folder.
+        minutes: Bounds the whole run, unless `steps` is given.
+        options: Any option of conf/train.yaml, such as `output="run"` or `**{"data.train": ["01"]}`.
+    """
+    started = time.monotonic()
+    return train_with(compose("train", values={**options, "data.root": data, "minutes": minutes}), started)
+
+
+def train_with(config: dict[str, Any], started: float) -> Model:
+    from jointtrack.training import run, settings  # Lightning and kornia take seconds to import
+
+    return run.train(check(settings.TrainingSettings, config), started)
+
+
+def _settings(options: dict[str, Any]) -> TrackSettings:
+    if written := {"output", "overwrite"} & set(options):
+        raise InputError(
+            f"{min(written)} is no option here. Call result.save(folder, overwrite) on the result."
+        )
+    return check(TrackSettings, compose("track", values=options))
+
+
+def read(movie: Any, settings: TrackSettings) -> Movie:
+    return read_movie(movie, settings.axes, settings.channel, settings.pixel_size, settings.frame_interval)
+
+
+def _model(model: Any, settings: TrackSettings) -> Model:
+    """A copy on the chosen device, so that the caller's stays as it is."""
+    model = copy.deepcopy(model) if isinstance(model, Model) else Model.load(model or BUNDLED)
+    if settings.cell_diameter:
+        model.detector.settings = replace(model.detector.settings, cell_diameter=settings.cell_diameter)
+    return model.to(choose_device(settings.device))
+
+
+def segment_with(settings: TrackSettings, movie: Movie, model: Any) -> np.ndarray:
+    launcher = Launcher(choose_device(settings.device))
+    return segment_frames(_model(model, settings).detector, movie, settings.border, launcher)
+
+
+def _read_masks(masks: Any, movie: Movie | None, settings: TrackSettings) -> Movie:
+    """With the movie's calibration, or the options'."""
+    labels = read_masks(masks, settings.axes and settings.axes.upper().replace("C", ""))
+    calibrated = movie or read_movie(labels, None, None, settings.pixel_size, settings.frame_interval)
+    return replace(labels, pixel_size=calibrated.pixel_size, frame_interval=calibrated.frame_interval)
+
+
+def track_with(settings: TrackSettings, movie: Any, model: Any, masks: Any, truth: Any) -> Result:
+    if movie is None and masks is None:
+        raise InputError("There is nothing to track. Give a movie, masks or both.")
+    recorder = Recorder()
+    with recorder.stage("read"):
+        movie = None if movie is None else read(movie, settings)
+        masks = None if masks is None else _read_masks(masks, movie, settings)
+        truth = truth if truth is None or isinstance(truth, Truth) else read_truth(truth)
+        tracking = Tracking(
+            _model(model, settings), settings, Launcher(choose_device(settings.device)), recorder
+        )
+    source = movie or masks
+    if 2 * settings.border >= min(source.shape[-2:]):
+        raise InputError(
+            f"border={settings.border} leaves nothing of frames of {source.shape}. Give a smaller one."
+        )
+    if truth is not None and (len(truth.markers), truth.markers[0].shape) != (
+        len(source.frames),
+        source.shape,
+    ):
+        raise InputError(
+            f"The truth has {len(truth.markers)} frames of {truth.markers[0].shape}, but the input has "
+            f"{len(source.frames)} of {source.shape}. Give the truth of this movie."
+        )
+
+    tracked = tracking.of_movie(movie) if masks is None else tracking.of_masks(masks, movie)
+    with recorder.stage("measure"):
+        calibration = source.pixel_size, source.frame_interval
+        table = object_table(tracked.masks, tracked.lineage, movie, tracked.columns, *calibration)
+    scores = None if truth is None else score(tracked.masks, tracked.lineage, truth)
+    return Result(tracked.masks, tracked.lineage, table, scores, asdict(settings), recorder, source.digits)

@@ -1,0 +1,1 @@
+"""The two front ends: the `jointtrack` command, and the Hydra scripts."""

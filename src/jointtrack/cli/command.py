@@ -1,0 +1,140 @@
+"""The `jointtrack` command. It takes ordinary arguments, since Hydra's grammar rejects many file names."""
+
+import argparse
+import re
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jointtrack.cli.console import console, print_scores, report
+from jointtrack.core.errors import InputError
+
+_OPTION = re.compile(r"[+~]*[A-Za-z_][\w.]*=")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="jointtrack", description="Segment and track cells in microscopy movies.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Any, summary: str, writes: bool = True) -> argparse.ArgumentParser:
+        epilog = "Further options are written key=value; docs/options.md lists them." if writes else None
+        sub = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary, epilog=epilog)
+        sub.set_defaults(run=run)
+        if writes:
+            sub.add_argument("-o", "--output", required=True, metavar="DIR")
+        return sub
+
+    track = command(_track, "Segment and track movies. Each of several goes to DIR/NAME.")
+    track.add_argument("movies", nargs="*", metavar="MOVIE", help="a TIFF stack, or a folder of frames")
+    track.add_argument("--masks", help="link these label images; {name} stands for the movie's name")
+    track.add_argument("--truth", help="score against this truth folder, such as {name}_GT")
+    segment = command(_segment, "Write the detector's masks, frame by frame.")
+    segment.add_argument("input", metavar="MOVIE")
+    for sub in (track, segment):
+        sub.add_argument("--model", metavar="FILE", help="from training; by default the bundled model")
+    train = command(_train, "Train on a folder in Cell Tracking Challenge layout, and write DIR/model.pt.")
+    train.add_argument("data", metavar="DATA")
+    train.add_argument("--minutes", type=float, metavar="N")
+    evaluate = command(_evaluate, "Print the Cell Tracking Challenge's scores of a result.", writes=False)
+    evaluate.add_argument("result", metavar="RESULT")
+    evaluate.add_argument("truth", metavar="TRUTH")
+    simulate = command(_simulate, "Write a simulated movie and its truth in Cell Tracking Challenge layout.")
+    simulate.add_argument("scenario", metavar="SCENARIO", help="such as cells, crowded or cells3d")
+    return parser
+
+
+def _compose(name: str, options: list[str], values: dict[str, Any]) -> dict[str, Any]:
+    from jointtrack.config import compose
+
+    return compose(name, options, {key: value for key, value in values.items() if value is not None})
+
+
+def _name(movie: str) -> str:
+    return re.sub(r"(\.ome)?\.tiff?$", "", Path(movie).absolute().name, flags=re.IGNORECASE)
+
+
+def _track(args: argparse.Namespace, options: list[str]) -> None:
+    config = _compose("track", options, {"model": args.model, "masks": args.masks, "truth": args.truth})
+    names = [_name(movie) for movie in args.movies]
+    if not (names or config["masks"]):
+        raise InputError("There is nothing to track. Give a movie, --masks or both.")
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError("Two movies have the same name, and would share a result folder. Track them apart.")
+    from jointtrack import api
+    from jointtrack.cli import jobs
+    from jointtrack.config import check
+
+    check(api.TrackSettings, config)
+    if len(names) > 1 and any(config[key] and "{name}" not in config[key] for key in ("masks", "truth")):
+        raise InputError("With several movies, --masks and --truth need {name}, as in 'masks/{name}.tif'.")
+    failed = False
+    for movie, name in zip(args.movies or [None], names or [""], strict=True):
+        paths = {key: config[key] and config[key].replace("{name}", name) for key in ("masks", "truth")}
+        output = str(Path(args.output, name)) if len(names) > 1 else args.output
+        try:
+            jobs.track({**config, **paths, "input": movie, "output": output})
+        except InputError as error:  # one bad movie must not cost the rest of a plate
+            report(error)
+            failed = True
+    if failed:
+        sys.exit(2)
+
+
+def _segment(args: argparse.Namespace, options: list[str]) -> None:
+    config = _compose("track", options, {"input": args.input, "output": args.output, "model": args.model})
+    from jointtrack.cli import jobs
+
+    jobs.segment(config)
+
+
+def _train(args: argparse.Namespace, options: list[str]) -> None:
+    started = time.monotonic()
+    config = _compose(
+        "train", options, {"data.root": args.data, "output": args.output, "minutes": args.minutes}
+    )
+    from jointtrack.cli import jobs
+
+    jobs.train(config, started)
+
+
+def _evaluate(args: argparse.Namespace, options: list[str]) -> None:
+    from jointtrack.evaluation import evaluate
+
+    if options:
+        raise InputError(f"Unknown option {options[0]}: evaluate takes none.")
+    print_scores(evaluate(args.result, args.truth))
+
+
+def _simulate(args: argparse.Namespace, options: list[str]) -> None:
+    from omegaconf import OmegaConf
+
+    from jointtrack.config import explained
+    from jointtrack.io.ctc import write_sequence
+    from jointtrack.io.folder import growing, write_run
+    from jointtrack.simulate.cells import simulate
+
+    with explained():
+        settings: Any = OmegaConf.to_container(OmegaConf.from_dotlist(options))
+    with growing(args.output, settings.pop("overwrite", False) is True) as folder:
+        write_sequence(folder, "01", *simulate(args.scenario, **settings))
+        write_run(folder, {"config": {"scenario": args.scenario, **settings}})
+    print(f"{args.output}: the movie is in 01, and its truth in 01_GT")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = [
+        word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if _OPTION.match(word) and not (Path(word).exists() or (before.startswith("-") and "=" not in before))
+    ]
+    with console():
+        args = _parser().parse_args([word for word in arguments if word not in options])
+        args.run(args, options)

@@ -1,0 +1,36 @@
+"""What the front ends print."""
+
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from jointtrack.core.errors import InputError
+
+
+def report(error: Exception) -> None:
+    print("error:", *str(error).split(), file=sys.stderr)
+
+
+@contextmanager
+def console() -> Iterator[None]:
+    """Show progress, and end with one line on bad input."""
+    log, handler = logging.getLogger("jointtrack"), logging.StreamHandler(sys.stdout)
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    log.propagate = False  # Hydra would print each line again
+    try:
+        yield
+    except (InputError, OSError) as error:
+        report(error)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+
+
+def print_scores(scores: Mapping[str, float]) -> None:
+    for name, value in scores.items():
+        print(f"{name:8} {value:.10g}" if name.startswith("AOGM") else f"{name:8} {value:.4f}")

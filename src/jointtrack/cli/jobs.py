@@ -1,0 +1,60 @@
+"""A composed config in, files and a summary out."""
+
+from dataclasses import asdict
+from typing import Any
+
+from jointtrack import api
+from jointtrack.cli.console import print_scores
+from jointtrack.config import check
+from jointtrack.core.errors import InputError
+from jointtrack.io.ctc import write_masks
+from jointtrack.io.folder import check_output, growing, write_run
+from jointtrack.pipeline.record import Recorder
+from jointtrack.simulate.cells import simulate
+
+_BUNDLED_NOTICE = (
+    "The bundled model knows only simulated nuclei of about 20 px. Train a model for real cells."
+)
+
+
+def track(config: dict[str, Any]) -> None:
+    settings = check(api.TrackSettings, config)
+    movie: Any = settings.input
+    truth: Any = settings.truth
+    if settings.input is None and settings.masks is None:
+        print("No input: tracking a simulated movie.")
+        movie, truth = simulate("cells", settings.seed)
+    elif settings.output is None:
+        raise InputError("output is not set. Name a folder for the result: output=DIR.")
+    if settings.output is not None:
+        check_output(settings.output, settings.overwrite)
+    result = api.track_with(settings, movie, settings.model, settings.masks, truth)
+    if settings.output is not None:
+        result.save(settings.output, settings.overwrite)
+    print(f"{settings.output or 'Found'}: {result}")
+    print_scores(result.scores or {})
+    if settings.input and not (settings.model or settings.masks):
+        print(_BUNDLED_NOTICE)
+
+
+def segment(config: dict[str, Any]) -> None:
+    settings, recorder = check(api.TrackSettings, config), Recorder()
+    with growing(str(settings.output), settings.overwrite) as folder:
+        with recorder.stage("segment"):
+            movie = api.read(settings.input, settings)
+            masks = api.segment_with(settings, movie, settings.model)
+            write_masks(folder, masks, movie.digits)
+        write_run(folder, {"config": asdict(settings), **recorder.record()})
+    print(f"{settings.output}: masks of {len(masks)} frames")
+    if not settings.model:
+        print(_BUNDLED_NOTICE)
+
+
+def train(config: dict[str, Any], started: float) -> None:
+    if config["output"] is None:
+        raise InputError("output is not set. Name a folder for the model: output=DIR.")
+    model = api.train_with(config, started)
+    print(
+        f"{config['output']}/model.pt: {model.record['detector_steps']} detector steps. On held-back frames:"
+    )
+    print_scores(model.record["held_back"])

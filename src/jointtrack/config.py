@@ -1,0 +1,97 @@
+"""Composing the config from conf/, and checking it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from hydra import compose as hydra_compose
+from hydra import initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from jointtrack.core.errors import InputError
+
+Schema = TypeVar("Schema")
+
+# A checkout keeps conf/ at its top; a wheel carries it in the package.
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+_WHERE = "docs/options.md lists the options."
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn Hydra's errors into one line."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        raise InputError(
+            f"{group}={name} is unknown. Choose from {', '.join(error.options or [])}."
+        ) from error
+    except OverrideParseException as error:
+        raise InputError(
+            f"Cannot read '{error.override}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
+        ) from error
+    except (HydraException, OmegaConfBaseException) as error:
+        reason = str(error).strip().splitlines()[0]
+        unknown = re.match(r"Could not override '(.*)'", reason)
+        raise InputError(f"Unknown option {unknown[1]}. {_WHERE}" if unknown else reason) from error
+
+
+def compose(
+    name: str, overrides: Sequence[str] = (), values: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """conf/`name`.yaml with overrides in Hydra's grammar, and then values, which are taken literally.
+
+    A value may choose from a group (`detector="unet"`), or be nested in a dictionary or a dotted key.
+    """
+    values = dict(values or {})
+    groups = [key for key, value in values.items() if isinstance(value, str) and (CONF / key).is_dir()]
+    overrides = [*(f"{group}={values.pop(group)}" for group in groups), *overrides]
+    # The caller may be a Hydra application itself.
+    hydra = GlobalHydra.instance()
+    theirs, hydra.hydra = hydra.hydra, None
+    try:
+        with explained(), initialize_config_dir(str(CONF), version_base="1.3"):
+            config: Any = OmegaConf.to_container(hydra_compose(name, overrides), resolve=True)
+    finally:
+        GlobalHydra.instance().hydra = theirs
+    for key, value in values.items():
+        _assign(config, key, value)
+    return config
+
+
+def _assign(config: dict[str, Any], key: str, value: Any) -> None:
+    head, _, rest = key.partition(".")
+    if isinstance(config.get(head), dict) and (rest or isinstance(value, Mapping)):
+        for inner, item in ({rest: value} if rest else value).items():
+            _assign(config[head], inner, item)
+    elif isinstance(value, np.generic | np.ndarray):
+        config[key] = value.tolist()
+    else:
+        config[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def check(schema: type[Schema], config: Mapping[str, Any]) -> Schema:
+    """The config as typed settings."""
+    try:
+        return TypeAdapter(list[schema], config=ConfigDict(extra="forbid")).validate_python([config])[0]  # type: ignore[valid-type]
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        option = ".".join(part for part in error["loc"] if isinstance(part, str) and part.isidentifier())
+        if error["type"] == "unexpected_keyword_argument":
+            raise InputError(f"Unknown option {option}. {_WHERE}") from errors
+        if error["type"] == "string_type":
+            raise InputError(
+                f"{option} must be text, but was read as {error['input']!r}. Quote it, as in \"{option}='02'\", "
+                "or in a list, \"['02']\"."
+            ) from errors
+        raise InputError(f"{option}={error['input']!r} is not allowed. {error['msg']}.") from errors

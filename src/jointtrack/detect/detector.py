@@ -1,0 +1,111 @@
+"""A trained network, run over a movie in tiles at the scale that its cells need."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from jointtrack.core.errors import InputError
+from jointtrack.core.movie import Movie
+from jointtrack.core.threads import map_threads
+from jointtrack.detect.images import Brightness, brightness_levels, compress, quantise
+from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP, Maps
+from jointtrack.detect.networks import networks
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    """Everything about a detector but its weights. Lengths are in the movie's pixels along x.
+
+    Attributes:
+        network: A name in `networks`.
+        options: The network's arguments.
+        cell_diameter: Of a typical cell.
+        working_diameter: How many pixels of the working grid span that cell.
+        truncation: The thesis's λ_dist, in cell diameters.
+        threshold: The thesis's λ_seg, the foreground probability above which a pixel is part of a blob.
+        outline: The foreground probability at which a chosen cell's outline is drawn.
+    """
+
+    network: str
+    options: dict[str, Any]
+    ndim: int
+    cell_diameter: float
+    working_diameter: float
+    truncation: float
+    threshold: float
+    outline: float
+
+    def grid(self, movie: Movie) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        """The shape and spacing of the working grid. An axis that is coarser than x is not refined."""
+        if len(movie.shape) != self.ndim:
+            raise InputError(
+                f"The model is for {self.ndim}D frames, but the movie's have shape {movie.shape}. "
+                "Check axes=, or train a model on such movies."
+            )
+        pixel = self.cell_diameter / self.working_diameter
+        extent = np.multiply(movie.shape, movie.spacing)
+        spacing = np.where(np.greater(movie.spacing, 1), np.maximum(movie.spacing, pixel), pixel)
+        shape = np.maximum(np.rint(extent / spacing), 1)
+        return tuple(shape.astype(int).tolist()), tuple((extent / shape).tolist())
+
+
+class Detector(nn.Module):
+    def __init__(self, settings: DetectorSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.network = networks[settings.network](settings.ndim, **settings.options)
+        layout = {2: torch.channels_last, 3: torch.channels_last_3d}[settings.ndim]
+        self.network.to(memory_format=layout)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logit and distance, shape (batch, 2, *space), of normalised images, shape (batch, 1, *space)."""
+        shape = images.shape[2:]
+        padding = [amount for n in reversed(shape) for amount in (0, -n % self.network.stride)]
+        output = self.network(functional.pad(compress(images), padding, mode="replicate"))
+        return output[(..., *map(slice, shape))]
+
+    def tiled(self, image: Tensor, tile_pixels: int = 2**20) -> Tensor:
+        """The output for one frame, shape (2, *space), computed in overlapping tiles to bound memory."""
+        if image.numel() <= tile_pixels:
+            return self(image[None, None])[0]
+        stride = self.network.stride
+        halo = stride * math.ceil(2 * self.settings.working_diameter / stride)
+        side = max(stride * int(tile_pixels ** (1 / image.ndim) / stride), 2 * halo)
+        output = image.new_empty(2, *image.shape)
+        for corner in itertools.product(*(range(0, n, side) for n in image.shape)):
+            seen = [slice(max(start - halo, 0), start + side + halo) for start in corner]
+            kept = [slice(min(start, halo), min(start, halo) + side) for start in corner]
+            place = [slice(start, start + side) for start in corner]
+            output[:, *place] = self(image[None, None, *seen])[0, :, *kept]
+        return output
+
+    def maps(self, movie: Movie, window: range | None = None) -> Maps:
+        """Run over a movie, or some of its frames, on the device that holds the weights."""
+        self.eval()
+        device = next(self.parameters()).device
+        shape, _ = self.settings.grid(movie)
+        frames = range(len(movie.frames)) if window is None else window
+        brightness = Brightness(movie.frames)
+        stored = np.empty((3, len(frames), *shape), np.uint8)
+
+        def predict(row: int) -> None:
+            image = brightness.frame(frames[row], shape, device)
+            logit, distance = self.tiled(image)
+            foreground = quantise((logit + LOGIT_RANGE) / LOGIT_STEP)
+            stored[:, row] = torch.stack(
+                [foreground, quantise(255 * distance), brightness_levels(image)]
+            ).cpu()
+
+        map_threads(predict, range(len(frames)))
+        return self.wrap(stored, movie)
+
+    def wrap(self, levels: np.ndarray, movie: Movie) -> Maps:
+        """`Maps` from the three stacked arrays that this detector gave for a movie."""
+        truncation = self.settings.truncation * self.settings.cell_diameter
+        return Maps(levels[0], levels[1], levels[2], self.settings.grid(movie)[1], truncation)

@@ -1,0 +1,58 @@
+"""Bringing frames to the scale and brightness at which the network works."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+BRIGHTNESS_LEVELS = 32  # for each e-fold
+_SAMPLE_SIZE = 1_000_000
+
+
+def resize(images: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Linear, antialiased resampling of the last axes of a tensor."""
+    for axis, new in enumerate(shape, start=images.ndim - len(shape)):
+        before, old, after = images.shape[:axis], images.shape[axis], images.shape[axis + 1 :]
+        if old != new:
+            plane = (old, math.prod(after)) if after else (math.prod(before), old)
+            size = (new, plane[1]) if after else (plane[0], new)
+            planes = functional.interpolate(
+                images.reshape(-1, 1, *plane), size, mode="bilinear", antialias=True
+            )
+            images = planes.reshape(*before, new, *after)
+    return images
+
+
+class Brightness:
+    """Shifts each frame's median to 0, and scales the movie so that its brightest details lie near 1."""
+
+    def __init__(self, frames: np.ndarray) -> None:
+        self.frames = frames
+        step = frames.size // _SAMPLE_SIZE | 1
+        while math.gcd(step, frames.shape[-1]) > 1:  # or the sample would miss whole columns
+            step += 2
+        sample = np.stack([frame.ravel()[::step] for frame in frames]).astype(np.float32)
+        self.offset = np.median(sample, axis=1)
+        deviation = np.abs(sample - self.offset[:, None])
+        self.spread = float(np.quantile(deviation, 0.999) or deviation.max() or 1)
+
+    def frame(self, t: int, shape: tuple[int, ...], device: torch.device) -> Tensor:
+        """Frame `t`, normalised and resampled to `shape`."""
+        pixels = torch.from_numpy(self.frames[t].astype(np.float32)).to(device)
+        return resize((pixels - float(self.offset[t])) / self.spread, shape)
+
+
+def compress(image: Tensor) -> Tensor:
+    """Lifts dim cells, which can be a hundred times fainter than their neighbours."""
+    return torch.asinh(8 * image)
+
+
+def quantise(levels: Tensor) -> Tensor:
+    return levels.round().clamp(0, 255).byte()
+
+
+def brightness_levels(image: Tensor) -> Tensor:
+    """A normalised image as `Maps` stores it."""
+    return quantise(128 + BRIGHTNESS_LEVELS * compress(image))

@@ -1,0 +1,16 @@
+"""Scoring a result. It stands apart from `api` because it needs neither PyTorch nor numba."""
+
+import os
+from typing import Any
+
+from jointtrack.analysis.scores import score
+from jointtrack.core.truth import Truth
+from jointtrack.io.ctc import read_result, read_truth
+
+
+def evaluate(result: Any, truth: Any) -> dict[str, float]:
+    """The Cell Tracking Challenge's measures of a `Result` or its folder, against a truth folder such as 01_GT."""
+    masks, lineage = (
+        read_result(result) if isinstance(result, str | os.PathLike) else (result.masks, result.lineage)
+    )
+    return score(masks, lineage, truth if isinstance(truth, Truth) else read_truth(truth))

@@ -1,0 +1,108 @@
+"""From the evidence about each variable to its energy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from jointtrack.core.geometry import edge_distance
+from jointtrack.detect.candidates import Origin
+from jointtrack.joint.features import Appearance, Variables, features
+from jointtrack.joint.terms import GaussianTerm, terms
+
+KINDS = {"cell": 1, "link": 2, "division": 3}  # and how many candidates a variable joins
+COSTS = ("cell", "appear", "vanish", "gap", "division", "feedback")
+_AT_THE_EDGE = 0.3  # of the cost of appearing or vanishing, for a cell that is half out of view
+
+
+@dataclass(frozen=True)
+class PotentialSettings:
+    """`terms` is a name in `terms`, `features` has a list of names for each of KINDS, and `costs` a value for
+    each of COSTS. Learning starts from those costs and from `motion_weight`."""
+
+    terms: str
+    features: dict[str, list[str]]
+    costs: dict[str, float]
+    motion_weight: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """About variables of one kind: their features, and how many of each of COSTS they are charged."""
+
+    features: Tensor
+    charges: Tensor
+
+    def __getitem__(self, rows: Tensor | np.ndarray) -> "Evidence":
+        return Evidence(self.features[rows], self.charges[rows])
+
+
+def _charges(kind: str, v: Variables) -> np.ndarray:
+    """A cell pays for appearing and vanishing, and a transition takes that back from the ends that it joins."""
+    candidates, frame = v.of.candidates, v.of.frame
+    pixels = edge_distance(candidates.position / candidates.spacing, candidates.labels.shape)
+    inland = (pixels * candidates.spacing[-1] / candidates.unit).clip(_AT_THE_EDGE, 1)
+    appear, vanish = v.at(inland * (frame > 0)), v.of_cell(inland * (frame < len(candidates.labels) - 1))
+    if kind == "cell":
+        is_new = v.of_cell(candidates.origin) > Origin.ALTERNATIVE
+        charged = {"cell": 1, "appear": appear[0], "vanish": vanish, "feedback": is_new}
+    else:
+        gap = v.change(frame) - 1
+        charged = {
+            "appear": -appear[1:].sum(axis=0),
+            "vanish": -vanish,
+            "gap": gap,
+            "division": kind == "division",
+        }
+    return np.stack(
+        [np.broadcast_to(charged.get(cost, 0), len(v.ids)) for cost in COSTS], 1, dtype=np.float32
+    )
+
+
+class Potentials(nn.Module):
+    """With z a term's log-odds, and besides the costs that a variable is charged:
+
+        cell:        E = −a z
+        transition:  E = −b z − c log sigmoid(z)
+
+    z alone would pay for extra tracks by their links, and log sigmoid(z) alone would never pay for a cell.
+    """
+
+    def __init__(self, settings: PotentialSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.terms = nn.ModuleDict(
+            {kind: terms[settings.terms](len(settings.features[kind])) for kind in KINDS}
+        )
+        self.motion = GaussianTerm(2)
+        self.costs = nn.Parameter(torch.tensor([float(settings.costs[name]) for name in COSTS]))
+        self.weights = nn.Parameter(
+            torch.tensor([1.0, 0.5, 0.5, settings.motion_weight])
+        )  # a, b, c and motion
+
+    def evidence(self, kind: str, appearance: Appearance, ids: np.ndarray) -> Evidence:
+        variables = Variables(appearance, ids[:, : KINDS[kind]])
+        values = np.stack(
+            [features[name](variables) for name in self.settings.features[kind]], 1, dtype=np.float32
+        )
+        return Evidence(
+            *(torch.from_numpy(a).to(self.costs.device) for a in (values, _charges(kind, variables)))
+        )
+
+    def forward(self, kind: str, evidence: Evidence) -> Tensor:
+        """Energies, shape (variables,). Lower is more likely."""
+        a, b, c, _ = self.weights
+        z = self.terms[kind](evidence.features)
+        if kind == "cell":
+            # The network missed these cells, so its maps must not be what rules them out.
+            is_new = evidence.charges[:, COSTS.index("feedback")] > 0
+            energy = -a * torch.where(is_new, z.clamp(min=0), z)
+        else:
+            energy = -b * z - c * functional.logsigmoid(z)
+        return energy + evidence.charges @ self.costs
+
+    def motion_weights(self) -> Tensor:
+        """For `problem.motion_basis`."""
+        return -self.weights[3] * self.motion.polynomial()

@@ -1,0 +1,160 @@
+"""The only ways to change the state. Each keeps it feasible, counts the energy and can be undone.
+
+An edit that is not allowed marks the proposal as broken, and later edits do nothing, so moves need few checks.
+A walker changes only cells of its own site and never acts on the state of others, so sites cannot interfere.
+Throughout, `g` holds the tables and `w` is the walker.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jointtrack.joint.problem import LARGEST_DEVIATION, MOTION_TERMS, NONE
+from jointtrack.joint.sampler.records import JOURNAL_LENGTH, Tables
+from jointtrack.sampling.kernel import jitable
+from jointtrack.sampling.random import fold
+
+
+@jitable
+def flip(g: Tables, variable: int) -> bool:
+    """Flip a variable with no check and no accounts. Returns its new value."""
+    if variable < len(g.cells):
+        cell = g.cells[variable]
+        cell.on = not cell.on
+        for at in range(cell.pieces[0], cell.pieces[1]):
+            g.pieces[g.lists[at]].owner = variable if cell.on else NONE
+        return cell.on
+    index = variable - len(g.cells)
+    transition = g.transitions[index]
+    value = NONE if g.cells[transition.source].out == index else index
+    g.cells[transition.source].out = value
+    g.cells[transition.first].into = value
+    if transition.second != NONE:
+        g.cells[transition.second].into = value
+    return value != NONE
+
+
+@jitable
+def is_link(g: Tables, index: int) -> bool:
+    return index != NONE and g.transitions[index].second == NONE
+
+
+@jitable
+def _count_tracklet(w: Any, before: Any, cell: Any, after: Any, sign: float) -> None:
+    """See `problem.motion_basis`."""
+    late = (cell.frame - before.frame) / (after.frame - before.frame)
+    squared = 0.0
+    for axis in range(3):
+        expected = before.position[axis] + late * (after.position[axis] - before.position[axis])
+        squared += (cell.position[axis] - expected) ** 2
+    p = min(math.sqrt(squared), LARGEST_DEVIATION)
+    s = min(abs(math.log(cell.size / (before.size + late * (after.size - before.size)))), LARGEST_DEVIATION)
+    basis = (1.0, math.sqrt(p), p, math.sqrt(s), s)
+    for term in range(MOTION_TERMS):
+        w.basis[term] += sign * basis[term]
+        w.energy += sign * basis[term] * w.motion[term]
+
+
+@jitable
+def _change(g: Tables, w: Any, variable: int, allowed: bool) -> None:
+    w.broken = w.broken or not allowed or w.length == JOURNAL_LENGTH
+    if w.broken:
+        return
+    w.journal[w.length] = variable
+    w.length += 1
+    w.signature ^= fold(np.uint64(0), variable)
+    sign = 1.0 if flip(g, variable) else -1.0
+    if variable < len(g.cells):
+        w.energy += sign * g.cells[variable].energy
+        return
+    transition = g.transitions[variable - len(g.cells)]
+    w.energy += sign * transition.energy
+    if transition.second == NONE:
+        source, target = g.cells[transition.source], g.cells[transition.first]
+        if is_link(g, source.into):
+            _count_tracklet(w, g.cells[g.transitions[source.into].source], source, target, sign)
+        if is_link(g, target.out):
+            _count_tracklet(w, source, target, g.cells[g.transitions[target.out].first], sign)
+
+
+@jitable
+def undo(g: Tables, w: Any) -> None:
+    """Take back the whole proposal."""
+    for at in range(w.length - 1, -1, -1):
+        flip(g, w.journal[at])
+    w.length, w.broken, w.energy, w.signature = 0, False, 0.0, np.uint64(0)
+    for term in range(MOTION_TERMS):
+        w.basis[term] = 0.0
+
+
+@jitable
+def is_movable(g: Tables, w: Any, cell: int) -> bool:
+    return g.cells[cell].site == w.site and not g.cells[cell].clamped
+
+
+@jitable
+def is_present(g: Tables, w: Any, cell: int) -> bool:
+    """Whether the cell is on and in this site. NONE, the second target of a link, counts as present."""
+    return cell == NONE or (g.cells[cell].site == w.site and g.cells[cell].on)
+
+
+@jitable
+def is_usable(g: Tables, w: Any, index: int) -> bool:
+    """Whether the walker may change a transition, and all its ends are on."""
+    transition = g.transitions[index]
+    ends = is_present(g, w, transition.first) and is_present(g, w, transition.second)
+    return ends and is_present(g, w, transition.source) and not transition.clamped
+
+
+@jitable
+def is_orphan(g: Tables, cell: int) -> bool:
+    return cell == NONE or g.cells[cell].into == NONE
+
+
+@jitable
+def can_connect(g: Tables, w: Any, index: int) -> bool:
+    transition = g.transitions[index]
+    return (
+        is_usable(g, w, index)
+        and g.cells[transition.source].out == NONE
+        and is_orphan(g, transition.first)
+        and is_orphan(g, transition.second)
+    )
+
+
+@jitable
+def has_room(g: Tables, w: Any, cell: int) -> bool:
+    """Whether the walker may switch the cell on as things are."""
+    if not is_movable(g, w, cell):
+        return False
+    room = True
+    for at in range(g.cells[cell].pieces[0], g.cells[cell].pieces[1]):
+        room = room and g.pieces[g.lists[at]].owner == NONE
+    return room
+
+
+@jitable
+def connect(g: Tables, w: Any, index: int) -> None:
+    _change(g, w, len(g.cells) + index, index != NONE and can_connect(g, w, index))
+
+
+@jitable
+def disconnect(g: Tables, w: Any, index: int) -> None:
+    """Switch off a transition that is on; NONE is nothing to do."""
+    if index != NONE:
+        _change(g, w, len(g.cells) + index, is_usable(g, w, index))
+
+
+@jitable
+def add(g: Tables, w: Any, cell: int) -> None:
+    _change(g, w, cell, has_room(g, w, cell))
+
+
+@jitable
+def remove(g: Tables, w: Any, cell: int) -> None:
+    """Switch off a cell that is on, with its transitions; NONE is nothing to do."""
+    if cell != NONE:
+        disconnect(g, w, g.cells[cell].into)
+        disconnect(g, w, g.cells[cell].out)
+        _change(g, w, cell, is_movable(g, w, cell))

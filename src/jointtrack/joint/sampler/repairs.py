@@ -1,0 +1,137 @@
+"""Greedy steps that moves are made of. They read the journal to see what a proposal has left undone."""
+
+from typing import Any
+
+from jointtrack.joint.problem import NONE
+from jointtrack.joint.sampler.edits import (
+    add,
+    can_connect,
+    connect,
+    disconnect,
+    has_room,
+    is_link,
+    is_movable,
+    is_orphan,
+    is_present,
+    is_usable,
+    remove,
+)
+from jointtrack.joint.sampler.records import Tables
+from jointtrack.sampling.kernel import jitable
+
+
+@jitable
+def install(g: Tables, w: Any, cell: int) -> int:
+    """Switch a cell on in place of all that it overlaps. Returns how many those were."""
+    w.broken = w.broken or not is_movable(g, w, cell)
+    evicted = 0
+    for at in range(g.cells[cell].pieces[0], g.cells[cell].pieces[1]):
+        if not w.broken and g.pieces[g.lists[at]].owner != NONE:
+            remove(g, w, g.pieces[g.lists[at]].owner)
+            evicted += 1
+    add(g, w, cell)
+    return evicted
+
+
+@jitable
+def fill(g: Tables, w: Any, since: int) -> bool:
+    """Cover the pieces that were freed since a point in the journal with the cheapest cells that fit."""
+    length = w.length
+    for entry in range(since, length):
+        gone = w.journal[entry]
+        if gone >= len(g.cells) or g.cells[gone].on:
+            continue
+        for at in range(g.cells[gone].pieces[0], g.cells[gone].pieces[1]):
+            piece = g.pieces[g.lists[at]]
+            for cover in range(piece.covers[0], piece.covers[1]):
+                if piece.owner != NONE:
+                    break
+                if has_room(g, w, g.lists[cover]):
+                    add(g, w, g.lists[cover])
+    return w.length > length
+
+
+@jitable
+def _find_successor(g: Tables, w: Any, index: int) -> None:
+    cell = g.cells[index]
+    if not is_present(g, w, index) or cell.out != NONE:
+        return
+    for at in range(cell.outgoing[0], cell.outgoing[1]):
+        if g.transitions[g.lists[at]].energy >= 0:
+            return
+        if can_connect(g, w, g.lists[at]):
+            connect(g, w, g.lists[at])
+            return
+
+
+@jitable
+def _find_predecessor(g: Tables, w: Any, index: int) -> None:
+    """A predecessor that has a successor already may become the mother of both."""
+    if index == NONE or not is_present(g, w, index) or not is_orphan(g, index):
+        return
+    best, lowest = NONE, 0.0
+    for at in range(g.cells[index].incoming[0], g.cells[index].incoming[1]):
+        option = g.transitions[g.lists[at]]
+        if option.energy >= lowest:
+            break
+        if not is_usable(g, w, g.lists[at]):
+            continue
+        sister = option.second if option.first == index else option.first
+        present = g.cells[option.source].out
+        if present == NONE and is_orphan(g, sister):
+            best, lowest = g.lists[at], option.energy
+        elif is_link(g, present) and g.transitions[present].first == sister:
+            change = option.energy - g.transitions[present].energy
+            if change < lowest:
+                best, lowest = g.lists[at], change
+    if best != NONE:
+        disconnect(g, w, g.cells[g.transitions[best].source].out)
+        connect(g, w, best)
+
+
+@jitable
+def mend(g: Tables, w: Any, since: int) -> bool:
+    """Give the cells that were added or cut loose since a point in the journal their best free partners."""
+    length, cells = w.length, len(g.cells)
+    for entry in range(since, length):
+        variable = w.journal[entry]
+        _find_successor(g, w, variable if variable < cells else g.transitions[variable - cells].source)
+    for entry in range(since, length):
+        variable = w.journal[entry]
+        if variable < cells:
+            _find_predecessor(g, w, variable)
+        else:
+            _find_predecessor(g, w, g.transitions[variable - cells].first)
+            _find_predecessor(g, w, g.transitions[variable - cells].second)
+    return w.length > length
+
+
+@jitable
+def force(g: Tables, w: Any, index: int) -> None:
+    """Switch on a usable transition in place of those that its ends have."""
+    transition = g.transitions[index]
+    disconnect(g, w, g.cells[transition.source].out)
+    disconnect(g, w, g.cells[transition.first].into)
+    if transition.second != NONE:
+        disconnect(g, w, g.cells[transition.second].into)
+    connect(g, w, index)
+
+
+@jitable
+def hand_over(g: Tables, w: Any, index: int, old: int, new: int) -> None:
+    """Switch on the transition that is like `index` but for having `new` in place of `old`."""
+    if index == NONE:
+        return
+    model = g.transitions[index]
+    source = new if model.source == old else model.source
+    one = new if model.first == old else model.first
+    other = new if model.second == old else model.second
+    found = NONE
+    for at in range(g.cells[source].outgoing[0], g.cells[source].outgoing[1]):
+        option = g.transitions[g.lists[at]]
+        if (option.first == one and option.second == other) or (
+            option.first == other and option.second == one
+        ):
+            found = g.lists[at]
+            break
+    connect(g, w, found)

@@ -1,0 +1,82 @@
+"""One sweep over one site: Algorithm 1, or its exact counterpart."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jointtrack.joint.problem import NONE
+from jointtrack.joint.sampler.choice import begin_step
+from jointtrack.joint.sampler.edits import flip
+from jointtrack.joint.sampler.moves import propose
+from jointtrack.joint.sampler.records import Move, Rule, Tables
+from jointtrack.sampling.kernel import Kernel, jitable
+from jointtrack.sampling.random import fold, uniform
+
+
+@jitable
+def _make_choice(g: Tables, w: Any) -> None:
+    for at in range(w.choice_length):
+        flip(g, w.choice[at])
+
+
+@jitable
+def _weight_per_match(g: Tables, w: Any) -> float:
+    """log(Z / n): Z sums exp(−ΔE / T) over the proposals, of which n flip the same variables as the choice."""
+    begin_step(w, False)
+    propose(g, w)
+    return w.log_total - math.log(w.matches) if w.matches > 0 else math.inf
+
+
+@jitable
+def _try_choice(g: Tables, w: Any) -> bool:
+    """Make the choice with the Metropolis–Hastings probability.
+
+    y was drawn from x with probability n(x→y) p(y) / (p(x) Z(x)), so the ratio is
+
+        p(x) Z(x) n(y→x) / (p(y) Z(y) n(x→y)).
+
+    Counting the ways back, rather than deriving them for each move, keeps any move exact, even a greedy one.
+    """
+    forward = _weight_per_match(g, w)
+    _make_choice(g, w)
+    backward = _weight_per_match(g, w)
+    if math.log(uniform(fold(w.key, 0), 0)) < forward - backward + w.choice_change / w.temperature:
+        return True
+    for at in range(w.choice_length - 1, -1, -1):
+        flip(g, w.choice[at])
+    return False
+
+
+@Kernel
+def sweep(site: int, g: Tables, walkers: Any, anchors: Any, key: np.uint64) -> None:
+    """Take a step at each of the site's pieces in turn."""
+    w = walkers[site]
+    exact = w.rule == Rule.EXACT.value
+    for at in range(w.anchors[0], w.anchors[1]):
+        w.anchor = anchors[at]
+        owner = g.pieces[w.anchor].owner
+        # Algorithm 1 visits a cell once. Exact sampling must visit pieces whatever the state.
+        if not exact and owner != NONE and g.lists[g.cells[owner].pieces[0]] != w.anchor:
+            continue
+        w.key = fold(key, w.anchor)
+        begin_step(w, True)
+        propose(g, w)
+        if w.choice_move != Move.NO_CHANGE.value:
+            if not exact:
+                _make_choice(g, w)
+            elif not _try_choice(g, w):
+                continue
+            w.total_change += w.choice_change
+        w.accepted[w.choice_move] += 1
+
+
+@Kernel
+def set_sites(cell: int, g: Tables, piece_site: Any) -> None:
+    """A cell belongs to the site that has all its pieces. One that straddles two waits for the next sweep."""
+    pieces = g.cells[cell].pieces
+    site = piece_site[g.lists[pieces[0]]]
+    for at in range(pieces[0], pieces[1]):
+        if piece_site[g.lists[at]] != site:
+            site = NONE
+    g.cells[cell].site = site

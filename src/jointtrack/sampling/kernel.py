@@ -1,0 +1,105 @@
+"""One source for CPU threads and CUDA.
+
+A kernel is a plain function `body(index, *arguments)` that is run for many indices at once. It and its
+helpers allocate nothing and raise nothing, and take only numbers, arrays and records.
+"""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import torch
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_THREADS_PER_BLOCK = 64
+_CHUNKS_PER_THREAD = 64
+_source_modules: set[str] = set()
+
+
+def jitable(function: F) -> F:
+    """Lets kernels call a function. Without reference counts, arrays are several times cheaper to pass."""
+    _source_modules.update({function.__module__, __name__})
+    return register_jitable(_nrt=False, error_model="numpy")(function)
+
+
+@cache
+def _digest(package: str) -> str:
+    """Of all kernel sources that a package's kernels can call, since numba's cache watches only one file."""
+    names = sorted(name for name in _source_modules if name.startswith((package, __package__)))
+    sources = b"".join(Path(str(sys.modules[name].__file__)).read_bytes() for name in names)
+    return hashlib.sha256(sources).hexdigest()[:16]
+
+
+class Kernel:
+    """Decorates a kernel's body."""
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        self.body = jitable(body)
+
+    @cached_property
+    def for_cpu(self) -> Callable[..., None]:
+        body = self.body
+
+        def run(start: int, stop: int, arguments: tuple) -> None:
+            for index in range(start, stop):
+                body(index, *arguments)
+
+        run.__qualname__ = f"{body.__name__}_{_digest(body.__module__.rpartition('.')[0])}"
+        return numba.njit(nogil=True, cache=True)(run)
+
+    def cuda_source(self) -> Callable[..., None]:
+        from numba import cuda
+
+        body = self.body
+
+        def run(count: int, arguments: tuple) -> None:
+            index = cuda.grid(1)
+            if index < count:
+                body(index, *arguments)
+
+        return run
+
+    @cached_property
+    def for_cuda(self) -> Any:
+        from numba import cuda
+
+        return cuda.jit(self.cuda_source())
+
+
+class Launcher:
+    """Runs kernels on one device. On the CPU it uses as many threads as PyTorch does."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def put(self, array: np.ndarray) -> Any:
+        """The array where kernels can reach it; on the CPU, the array itself."""
+        if self.device.type == "cpu":
+            return np.ascontiguousarray(array)
+        from numba import cuda
+
+        return cuda.to_device(np.ascontiguousarray(array))
+
+    def get(self, array: Any) -> np.ndarray:
+        return array if self.device.type == "cpu" else array.copy_to_host()
+
+    def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:
+        """Call the kernel's body for each index below `count`, in no particular order."""
+        if count == 0:
+            return
+        if self.device.type == "cuda":
+            kernel.for_cuda[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK](count, arguments)
+            return
+        compiled, threads = kernel.for_cpu, torch.get_num_threads()
+        chunk = -(-count // (threads * _CHUNKS_PER_THREAD))
+        # Plain threads, unlike prange, balance uneven work, survive a fork and leave PyTorch's pool alone.
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda at: compiled(at, min(at + chunk, count), arguments), range(0, count, chunk)))

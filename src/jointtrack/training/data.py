@@ -1,0 +1,53 @@
+"""The sequences that a config names."""
+
+from pathlib import Path
+
+from jointtrack.core.errors import InputError
+from jointtrack.io.ctc import list_sequences, read_truth
+from jointtrack.io.movie import read_movie
+from jointtrack.simulate.cells import simulate
+from jointtrack.training.sequences import Annotated, hold_back
+from jointtrack.training.settings import DataSettings
+
+_FIRST_SIMULATED_SEED = 1_000_000  # far from the seeds that people try a model on
+
+
+def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
+    """A validation sequence is held back whole, and then no frame of a training sequence is."""
+    if data.simulated:
+        seeds = _FIRST_SIMULATED_SEED * (seed + 1)
+        movies = {str(k): simulate("varied", seeds + k) for k in range(data.simulated)}
+        checked = list(movies)[: int(data.held_back * data.simulated)]
+    else:
+        if data.root is None:
+            raise InputError("data.root is not set. Give a folder in Cell Tracking Challenge layout.")
+        root, checked = Path(data.root).expanduser(), data.val
+        present = list_sequences(root)
+        names = [name for name in present if name not in checked] if data.train is None else data.train
+        if missing := [name for name in [*names, *checked] if name not in present]:
+            raise InputError(f"{root} has no annotated sequence {missing[0]}. It has {', '.join(present)}.")
+        if not names or set(names) & set(checked):
+            raise InputError(
+                f"data.train={names} and data.val={checked}: train on a sequence that is not in data.val."
+            )
+        movies = {
+            name: (
+                read_movie(root / name, data.axes, data.channel, data.pixel_size),
+                read_truth(root / f"{name}_GT"),
+            )
+            for name in [*names, *checked]
+        }
+
+    sequences = []
+    for name, (movie, truth) in movies.items():
+        length = len(movie.frames)
+        if len(truth.markers) != length or truth.markers[0].shape != movie.shape:
+            raise InputError(
+                f"Sequence {name} has {length} frames of {movie.shape}, but its truth has "
+                f"{len(truth.markers)} of {truth.markers[0].shape}. Give a marker image for each frame."
+            )
+        blocks = hold_back(length, 0 if checked else data.held_back, data.blocks)
+        sequences.append(
+            Annotated(name, movie, truth, [range(length)] if name in checked else blocks, data.border)
+        )
+    return sequences

@@ -1,0 +1,114 @@
+"""The Lightning module that trains the detector, and the crops that it learns from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.data import IterableDataset
+
+from jointtrack.detect.detector import Detector
+from jointtrack.detect.images import compress
+from jointtrack.training.augment import Augmentation
+from jointtrack.training.budget import Budget
+from jointtrack.training.muon import Muon
+from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN
+
+_DISTANCE_WEIGHT = 8.0
+_SHARE_AROUND_CELLS = 0.8
+
+
+class Crops(IterableDataset):
+    """Endless batches of crops, most of them around cells. Each batch has its own size, to be zoomed."""
+
+    def __init__(self, examples: list[Tensor], side: int, batch_size: int, zoom: float, seed: int) -> None:
+        self.examples, self.batch_size, self.zoom, self.seed = examples, batch_size, zoom, seed
+        self.room = np.min([example.shape[1:] for example in examples], axis=0)
+        self.room[-2:] = self.room[-2:].min()  # quarter turns need squares
+        self.shape = tuple(np.minimum(self.room, side).tolist())
+        self.cell_pixels = [(example[FOREGROUND] > 0.5).nonzero()[::16].numpy() for example in examples]
+        weight = np.sqrt([len(pixels) + 1 for pixels in self.cell_pixels])
+        self.chance = weight / weight.sum()
+
+    def __iter__(self) -> Iterator[Tensor]:
+        rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
+        rng = np.random.default_rng([self.seed, rank])
+        while True:
+            size = np.multiply(self.shape, (1 + self.zoom) ** rng.uniform(-1, 1)).round().astype(int)
+            frames = rng.choice(len(self.examples), self.batch_size, p=self.chance)
+            yield torch.stack([self._crop(frame, size.clip(1, self.room), rng) for frame in frames])
+
+    def _crop(self, frame: int, size: np.ndarray, rng: np.random.Generator) -> Tensor:
+        example, cells = self.examples[frame], self.cell_pixels[frame]
+        last = np.subtract(example.shape[1:], size)
+        if len(cells) and rng.random() < _SHARE_AROUND_CELLS:
+            corner = (rng.choice(cells) - rng.integers(size // 4, size - size // 4)).clip(0, last)
+        else:
+            corner = rng.integers(0, last + 1)
+        return example[:, *map(slice, corner, corner + size)]
+
+
+def detector_losses(output: Tensor, batch: Tensor) -> dict[str, Tensor]:
+    """Mean losses over the known pixels. The squared error leaves a doubtful boundary as a shallow valley."""
+    weight = batch[:, KNOWN] / batch[:, KNOWN].sum().clamp(min=1)
+    foreground = functional.binary_cross_entropy_with_logits(
+        output[:, 0], batch[:, FOREGROUND], weight, reduction="sum"
+    )
+    distance = (weight * (output[:, 1] - batch[:, DISTANCE].clamp(max=1)).square()).sum()
+    return {"foreground": foreground, "distance": distance, "loss": foreground + _DISTANCE_WEIGHT * distance}
+
+
+def overlay(image: Tensor, foreground: Tensor, distance: Tensor) -> Tensor:
+    """An RGB picture of the middle slice: foreground in red, and distance in green."""
+    planes = torch.stack([compress(image), foreground, distance]).reshape(3, -1, *image.shape[-2:])
+    grey, red, green = planes[:, planes.shape[1] // 2]
+    grey = 0.6 * (grey - grey.min()) / (grey.max() - grey.min() + 1e-6)
+    return torch.stack([grey + 0.4 * red, grey + 0.4 * green, grey]).clamp(0, 1)
+
+
+class DetectorTraining(pl.LightningModule):
+    def __init__(
+        self, detector: Detector, augment: Augmentation, crop: tuple[int, ...], lr: float, budget: Budget
+    ) -> None:
+        super().__init__()
+        self.detector, self.augment, self.crop, self.lr, self.budget = detector, augment, crop, lr, budget
+        self.automatic_optimization = False
+        self.register_buffer("steps", torch.tensor(0))
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        weights = list(self.detector.parameters())
+        hidden = {id(w) for w in weights if w.ndim > 2 and min(w.shape[:2]) > 2}
+        return [
+            Muon([w for w in weights if id(w) in hidden], self.lr, weight_decay=0.05),
+            torch.optim.Adam([w for w in weights if id(w) not in hidden], self.lr, fused=True),
+        ]
+
+    def training_step(self, crops: Tensor) -> None:
+        batch = self.augment(crops, self.crop)
+        losses = detector_losses(self.detector(batch[:, IMAGE, None]), batch)
+        self.log_dict({f"detector/{name}": value for name, value in losses.items()})
+        self.zero_grad()
+        self.manual_backward(losses["loss"])
+        self.steps += 1
+        step = self.trainer.fit_loop.total_batch_idx + 1
+        # Every process follows the first one's clock.
+        progress = self.trainer.strategy.broadcast(self.budget.progress(step))
+        for optimizer in self.trainer.optimizers:
+            optimizer.param_groups[0]["lr"] = self.lr * min(step / 20, 1, (1.01 - progress) / 0.7)
+            optimizer.step()
+        self.trainer.should_stop = progress >= 1
+
+    def validation_step(self, example: Tensor, index: int) -> None:
+        example = example.float()
+        output = self.detector.tiled(example[IMAGE])
+        loss = detector_losses(output[None], example[None])["loss"]
+        self.log("detector/held_back_loss", loss, batch_size=1, sync_dist=True)
+        board: Any = self.logger
+        if board and index == 0:
+            found = overlay(example[IMAGE], output[0].sigmoid(), output[1])
+            wanted = overlay(example[IMAGE], example[FOREGROUND], example[DISTANCE].clamp(max=1))
+            picture = torch.cat([found, wanted], dim=-1)
+            board.experiment.add_image("detector/found_and_wanted", picture, int(self.steps))

@@ -1,0 +1,77 @@
+"""A whole training run."""
+
+import time
+from contextlib import nullcontext
+from dataclasses import asdict
+
+import torch
+from pytorch_lightning.loggers import TensorBoardLogger
+
+from jointtrack.core.backend import choose_device
+from jointtrack.core.errors import InputError
+from jointtrack.io.folder import growing, write_run
+from jointtrack.joint.potentials import Potentials
+from jointtrack.pipeline.model import Model, model_file
+from jointtrack.pipeline.record import Recorder
+from jointtrack.training.budget import Budget
+from jointtrack.training.data import load_sequences
+from jointtrack.training.detector_stage import new_detector, train_detector
+from jointtrack.training.potentials_stage import held_back_scores, learn_by_loss_decrease, learn_terms
+from jointtrack.training.settings import TrainingSettings
+from jointtrack.training.stage import Run
+from jointtrack.training.windows import windows
+
+# Shares of the time that is left when each starts.
+_DETECTOR, _MAPS, _LOSS_DECREASE = 0.76, 0.2, 0.7
+
+
+def train(settings: TrainingSettings, started: float | None = None) -> Model:
+    """`minutes` count from `started`, on `time.monotonic`."""
+    budget = Budget(settings.steps, (started or time.monotonic()) + 60 * settings.minutes)
+    if settings.init is None and set(settings.stages) != {"detector", "potentials"}:
+        raise InputError(f"stages={settings.stages} needs init=MODEL for the part that is not trained.")
+    device, recorder = choose_device(settings.device), Recorder()
+    with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
+        with recorder.stage("read"):
+            sequences = load_sequences(settings.data, settings.seed)
+        logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
+        run = Run(settings, sequences, device, folder, logger)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(settings.seed)
+            model = _stages(run, budget, recorder)
+        if folder and logger:
+            scores = {f"held_back/{name}": value for name, value in model.record["held_back"].items()}
+            logger.log_hyperparams(asdict(settings), scores)
+            logger.finalize("success")
+            model.save(folder / "model.pt")
+            write_run(folder, {"config": asdict(settings), **recorder.record(), "training": model.record})
+    return model
+
+
+def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
+    settings = run.settings
+    potentials = Potentials(settings.learner.potentials)
+    max_step = max(sequence.max_step for sequence in run.sequences if sequence.training_frames)
+    model = Model.load(settings.init) if settings.init else Model(new_detector(run), potentials, max_step)
+    if "potentials" in settings.stages:
+        model.potentials, model.max_step = potentials, max_step
+    model.to(run.device)
+
+    if "detector" in settings.stages:
+        with recorder.stage("detector"):
+            model.record["detector_steps"] = train_detector(model.detector, run, budget.share(_DETECTOR))
+    with recorder.stage("maps"):
+        earlier = model_file(settings.init).parent if settings.init else None
+        parts = windows(model.detector, run, earlier, budget.share(_MAPS))
+    if "potentials" in settings.stages:
+        with recorder.stage("logistic"):
+            model.record |= learn_terms(model, [part for part in parts if not part.is_held_back], run)
+        with recorder.stage("loss decrease"):
+            if settings.learner.steps:
+                share = budget.share(_LOSS_DECREASE, settings.learner.steps)
+                model.record |= learn_by_loss_decrease(model, parts, run, share)
+    with recorder.stage("validation"):
+        model.record["held_back"] = held_back_scores(
+            model, [part for part in parts if part.is_held_back], run
+        )
+    return model.to(torch.device("cpu"))

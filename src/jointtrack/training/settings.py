@@ -1,0 +1,74 @@
+"""The shape of the training config. The values, and what they mean, are in conf/."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Gt, Lt, MinLen
+
+from jointtrack.joint.potentials import PotentialSettings
+from jointtrack.joint.tracker import TrackerSettings
+from jointtrack.pipeline.tracking import Count, Device, Gap, Positive
+from jointtrack.training.augment import Augmentation
+
+Share = Annotated[float, Gt(0), Lt(1)]
+AtLeastOne = Annotated[int, Ge(1)]
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    root: str | None
+    train: list[str] | None
+    val: list[str]
+    simulated: Count
+    border: Count | None
+    axes: str | None
+    channel: Count | None
+    pixel_size: Positive | list[Positive] | None
+    held_back: Annotated[float, Ge(0), Lt(0.6)]
+    blocks: AtLeastOne
+
+
+@dataclass(frozen=True)
+class DetectorTrainingSettings:
+    network: str
+    options: dict[str, Any]
+    working_diameter: Positive | None
+    truncation: Positive
+    threshold: Share
+    outline: Share
+    megapixels: Positive
+    crop: Positive
+    batch_size: AtLeastOne
+    lr: Positive
+    augmentation: Augmentation
+
+
+@dataclass(frozen=True)
+class LearnerSettings:
+    potentials: PotentialSettings
+    megapixels: Positive
+    logistic_steps: AtLeastOne
+    prior: Positive
+    optimizer: Literal["adam", "line_search"]
+    lr: Positive
+    steps: Count
+    check_every: AtLeastOne
+    batch_size: AtLeastOne
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    data: DataSettings
+    detector: DetectorTrainingSettings
+    tracker: TrackerSettings
+    learner: LearnerSettings
+    trainer: dict[str, Any]
+    output: str | None
+    overwrite: bool
+    minutes: Positive
+    steps: AtLeastOne | None
+    init: str | None
+    stages: Annotated[list[Literal["detector", "potentials"]], MinLen(1)]
+    max_gap: Gap
+    seed: Count
+    device: Device

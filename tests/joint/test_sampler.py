@@ -1,0 +1,218 @@
+import itertools
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from jointtrack.joint.problem import NONE, Problem, State
+from jointtrack.joint.sampler.chain import Chain, Sites
+from jointtrack.joint.sampler.records import Move, Rule
+from jointtrack.sampling.kernel import Launcher
+
+CPU = Launcher(torch.device("cpu"))
+WHOLE = Sites(frames=1000, tile=20, longest_run=10)
+ONE, TWO, TWO_OR_MERGED = [{0}], [{0}, {1}], [{0}, {1}, {0, 1}]
+SCENES = {
+    "merge": [TWO_OR_MERGED, TWO_OR_MERGED],
+    "division": [ONE, TWO_OR_MERGED, ONE],
+    "crossing": [TWO, TWO, ONE],
+}
+
+
+def random_problem(frames, seed, spread=0.8):
+    """All links, gaps and divisions among the cells of each frame, with random energies."""
+    rng = np.random.default_rng(seed)
+    cells = [(t, pieces) for t, options in enumerate(frames) for pieces in options]
+    pieces = sorted({(t, piece) for t, held in cells for piece in held})
+    members = np.array([[t == u and piece in held for u, piece in pieces] for t, held in cells])
+    frame = np.array([t for t, _ in cells])
+    ids = range(len(cells))
+    links = [(a, b, NONE) for a in ids for b in ids if 0 < frame[b] - frame[a] <= 2]
+    divisions = [
+        (a, b, c)
+        for a in ids
+        for b, c in itertools.combinations(ids, 2)
+        if frame[b] == frame[c] == frame[a] + 1 and not cells[b][1] & cells[c][1]
+    ]
+    return Problem(
+        places=np.array([(t, 0, 0, piece) for t, piece in pieces], float),
+        members=sparse.csr_array(members),
+        frame=frame,
+        position=(0.6 * rng.random((len(cells), 3))).astype(np.float32),
+        size=rng.uniform(1, 2, len(cells)).astype(np.float32),
+        transitions=np.array(links + divisions),
+        cell_energy=rng.normal(0, spread, len(cells)).astype(np.float32),
+        transition_energy=rng.normal(-0.5, spread, len(links + divisions)).astype(np.float32),
+        motion=np.array([-1.0, 0.5, 1.0, 0.5, 1.0]),
+    )
+
+
+def is_feasible(problem, state):
+    active = problem.transitions[state.transitions]
+    sources, targets = active[:, 0].tolist(), [c for c in active[:, 1:].ravel() if c != NONE]
+    return (
+        problem.members.toarray()[state.cells].sum(axis=0).max() <= 1
+        and state.cells[sources + targets].all()
+        and len(set(sources)) == len(sources)
+        and len(set(targets)) == len(targets)
+    )
+
+
+def exact_distribution(problem):
+    weights = {}
+    for cells in map(np.array, itertools.product([False, True], repeat=len(problem.frame))):
+        choices = [[None, *np.flatnonzero(problem.transitions[:, 0] == c)] for c in np.flatnonzero(cells)]
+        for chosen in itertools.product(*choices):
+            state = State(
+                cells, np.isin(np.arange(len(problem.transitions)), [e for e in chosen if e is not None])
+            )
+            if is_feasible(problem, state):
+                weights[np.append(state.cells, state.transitions).tobytes()] = np.exp(-problem.energy(state))
+    return {key: weight / sum(weights.values()) for key, weight in weights.items()}
+
+
+def side_by_side(problem, copies):
+    """Far-apart copies, each of which is a chain of its own."""
+    offset = len(problem.frame) * np.arange(copies)[:, None, None]
+    shift = np.arange(copies)[:, None, None] * [0, 0, 0, 37.3]
+    return Problem(
+        (problem.places + shift).reshape(-1, 4),
+        sparse.block_diag([problem.members] * copies, format="csr"),
+        np.tile(problem.frame, copies),
+        np.tile(problem.position, (copies, 1)),
+        np.tile(problem.size, copies),
+        np.where(problem.transitions == NONE, NONE, problem.transitions + offset).reshape(-1, 3),
+        np.tile(problem.cell_energy, copies),
+        np.tile(problem.transition_energy, copies),
+        problem.motion,
+    )
+
+
+def start(problem, sites=WHOLE, seed=0, state=None, **options):
+    return Chain(problem, state or problem.empty_state(), sites, np.random.default_rng(seed), CPU, **options)
+
+
+def distance_from_exact(problem, rule, sites=WHOLE, copies=1000, sweeps=300):
+    """Total variation between sampled frequencies and the enumerated distribution, and the moves made."""
+    chain, seen = start(side_by_side(problem, copies), sites), Counter()
+    for sweep in range(-30, sweeps):
+        chain.sweep(rule, 1.0)
+        if sweep >= 0:
+            state = chain.state
+            seen.update(
+                map(
+                    bytes, np.hstack([state.cells.reshape(copies, -1), state.transitions.reshape(copies, -1)])
+                )
+            )
+    exact = exact_distribution(problem)
+    assert set(seen) <= set(exact)
+    return sum(abs(seen[key] / seen.total() - p) for key, p in exact.items()) / 2, chain.accepted
+
+
+TOLERANCE = 0.015  # 300,000 independent draws from these scenes would be off by up to 0.009
+
+
+def test_frequencies_match_enumeration_and_every_move_is_used():
+    accepted = 0
+    for name, frames in SCENES.items():
+        distance, moves = distance_from_exact(random_problem(frames, seed=1), Rule.EXACT)
+        assert distance < TOLERANCE, name
+        accepted += moves
+    assert [move.name for move in Move if accepted[move] < 100] == []
+
+
+def test_frequencies_stay_exact_when_sites_cut_through_the_scene():
+    sites = Sites(frames=3, tile=3, longest_run=10)
+    distance, _ = distance_from_exact(
+        random_problem(SCENES["division"], seed=2), Rule.EXACT, sites, sweeps=600
+    )
+    assert distance < TOLERANCE
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_wrong_acceptance_ratio_is_noticed(scene):
+    # PROPORTIONAL draws the same proposals, and takes their acceptance ratio to be 1.
+    distance, _ = distance_from_exact(random_problem(SCENES[scene], seed=1), Rule.PROPORTIONAL, sweeps=100)
+    assert distance > 4 * TOLERANCE
+
+
+CLUMP = [{0}, {1}, {2}, {0, 1}, {1, 2}, {0, 1, 2}]
+movies = st.lists(st.sampled_from([ONE, TWO, TWO_OR_MERGED, CLUMP]), min_size=2, max_size=7)
+
+
+@settings(deadline=None, derandomize=True, max_examples=60)
+@given(movies, st.integers(0, 1000), st.sampled_from([Rule.PROPORTIONAL, Rule.PRESELECTED, Rule.EXACT]))
+def test_random_moves_keep_the_state_feasible_and_the_energy_right(frames, seed, rule):
+    problem = random_problem(frames, seed)
+    chain = start(problem, Sites(frames=5, tile=6, longest_run=10), seed)
+    for _ in range(12):
+        chain.sweep(rule, 3.0)
+        assert is_feasible(problem, chain.state)
+        assert chain.energy == pytest.approx(problem.energy(chain.state), abs=1e-4)
+    assert chain.accepted[1:].sum() > 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cooling_finds_the_most_probable_state(seed):
+    problem = random_problem(SCENES["division"], seed, spread=2)
+    chain = start(problem)
+    for temperature in (1, 0.5, 0.25, 0, 0):
+        chain.sweep(Rule.PRESELECTED, temperature)
+    exact = exact_distribution(problem)
+    assert np.append(chain.state.cells, chain.state.transitions).tobytes() == max(exact, key=exact.get)
+
+
+def test_only_a_run_undoes_a_merge_of_several_frames():
+    problem = random_problem([TWO_OR_MERGED] * 6, seed=0)
+    shape = np.arange(len(problem.frame)) % 3
+    source, target, second = problem.transitions.T
+    follows = (second == NONE) & (target == source + 3)
+    problem = replace(
+        problem,
+        cell_energy=np.where(shape == 2, -1.0, 3.5),
+        transition_energy=np.where(follows, -10.0, 20.0),
+        motion=np.zeros(5),
+    )
+    merged = State(shape == 2, follows & (shape[source] == 2))
+    for longest_run, expected in [(1, merged.cells), (10, ~merged.cells)]:
+        chain = start(problem, replace(WHOLE, longest_run=longest_run), state=merged)
+        chain.sweep(Rule.PRESELECTED, 0)
+        assert np.array_equal(chain.state.cells, expected)
+
+
+def test_clamped_variables_and_frames_outside_the_window_stay_put():
+    problem = random_problem([CLUMP] * 6, seed=0)
+    chain = start(problem)
+    chain.sweep(Rule.PRESELECTED, 0)
+    before, rng = chain.state, np.random.default_rng(0)
+    clamped = State(rng.random(len(before.cells)) < 0.2, rng.random(len(before.transitions)) < 0.2)
+    chain = start(problem, state=before, clamped=clamped, frames=range(1, 5))
+    cells, transitions = np.zeros_like(before.cells), np.zeros_like(before.transitions)
+    for _ in range(100):
+        chain.sweep(Rule.PROPORTIONAL, 5.0)
+        cells |= chain.state.cells != before.cells
+        transitions |= chain.state.transitions != before.transitions
+    outside = np.isin(problem.frame, [0, 5])
+    touches_outside = np.append(outside, False)[problem.transitions].any(axis=1)
+    assert cells.any() and transitions.any()
+    assert not (cells & (clamped.cells | outside)).any()
+    assert not (transitions & (clamped.transitions | touches_outside)).any()
+
+
+def test_a_survey_lists_feasible_proposals_with_their_true_energies():
+    problem = random_problem([CLUMP] * 4, seed=0)
+    chain = start(problem)
+    chain.sweep(Rule.PROPORTIONAL, 1.0)
+    state, changes = chain.state, chain.survey().changes.toarray()
+    weights = np.concatenate([problem.cell_energy, problem.transition_energy, problem.motion])
+    assert len(changes) > 50
+    for change in changes:
+        values = np.append(state.cells, state.transitions) + change[:-5]
+        proposed = State(*np.split(values == 1, [len(state.cells)]))
+        assert set(values) <= {0, 1} and is_feasible(problem, proposed)
+        assert change @ weights == pytest.approx(problem.energy(proposed) - problem.energy(state), abs=1e-4)
