@@ -1,17 +1,21 @@
 # What the networks share.
 working_diameter: null # px that a cell spans for the network; null shrinks only cells over 18 px
 truncation: 0.4 # of the boundary distance, in cell diameters
-threshold: 0.3 # foreground probability for blobs
-outline: 0.5 # foreground probability for a chosen cell's outline
+threshold: 0.25 # foreground probability for blobs
+outline: 0.42 # foreground probability for a chosen cell's outline
 
 megapixels: 40 # of working frames to draw crops from
 crop: 3.2 # cell diameters
 batch_size: 6
 lr: 0.012
 augmentation:
+  turning: 0.6
   elastic: 0.015
   zoom: 0.25
   gain: 1.0
-  foreground: 0.05
+  foreground: 0
+  defocus: 0
+  shading: 0.05
   dimming: 0.3
-  noise: 0.25
+  mottling: 0.35
+  noise: 0.07

@@ -7,7 +7,7 @@ potentials:
     division: [division_brightness, division_motion, growth, size, elongation, brightness, brightness_texture,
       mother_growth, mother_brightness_gain, daughter_brightness, size_asymmetry, brightness_asymmetry,
       step_asymmetry, midpoint_offset, separation]
-  costs: {cell: -0.5, appear: 5, vanish: 5, gap: 4, division: 0, feedback: 2} # where learning starts
+  costs: {cell: -0.5, appear: 5, vanish: 5, gap: 4, division: 0, feedback: 3} # where learning starts
   motion_weight: 0.3
 
 megapixels: 50 # of working frames to learn from

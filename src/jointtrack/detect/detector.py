@@ -67,7 +67,7 @@ class Detector(nn.Module):
         """Logit and distance, shape (batch, 2, *space), of normalised images, shape (batch, 1, *space)."""
         shape = images.shape[2:]
         padding = [amount for n in reversed(shape) for amount in (0, -n % self.network.stride)]
-        output = self.network(functional.pad(compress(images), padding, mode="replicate"))
+        output = self.network(functional.pad(compress(images), padding))
         return output[(..., *map(slice, shape))]
 
     def tiled(self, image: Tensor, tile_pixels: int = 2**20) -> Tensor:

@@ -59,7 +59,9 @@ def _basins(maps: Maps, threshold: float, launcher: Launcher) -> tuple[np.ndarra
     foreground, distance = as_volumes(maps.foreground), as_volumes(maps.distance)
     peaks = launcher.put(np.zeros(foreground.shape, np.int32))
     arguments = (launcher.put(foreground), launcher.put(distance), level_of(threshold), peaks)
-    launcher.run(pixels.climb, foreground[..., 0].size, *arguments)
+    rows = foreground[0, ..., 0].size
+    launcher.run(pixels.step_uphill, len(foreground) * rows, *arguments)
+    launcher.run(pixels.climb, len(foreground) * rows, peaks.reshape(len(foreground), -1), rows)
     labels = launcher.get(peaks)
 
     parts: list[tuple[np.ndarray, ...]] = [(np.zeros(1), np.zeros(1), np.zeros((0, 2), int), np.zeros(0))]

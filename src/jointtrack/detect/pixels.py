@@ -45,27 +45,32 @@ def height(foreground: Any, distance: Any) -> Any:
 
 
 @Kernel
-def climb(row: int, foreground: Any, distance: Any, threshold: float, peaks: Any) -> None:
-    """Give each foreground pixel of a row the index, from 1, of the peak that steepest ascent leads to."""
-    _, depth, rows, columns = peaks.shape
-    t, start_z, start_y = row // (depth * rows), row // rows % depth, row % rows
-    for start_x in range(columns):
-        if foreground[t, start_z, start_y, start_x] < threshold:
+def step_uphill(row: int, foreground: Any, distance: Any, threshold: float, uphill: Any) -> None:
+    """Give each foreground pixel of a row the flat index, from 1, of its steepest higher neighbour, or its own."""
+    _, depth, rows, columns = uphill.shape
+    t, z, y = row // (depth * rows), row // rows % depth, row % rows
+    for x in range(columns):
+        if foreground[t, z, y, x] < threshold:
             continue
-        here, ahead = (-1, -1, -1), (start_z, start_y, start_x)
-        while ahead != here:
-            here = ahead
-            z, y, x = here
-            level, steepest = height(foreground[t, z, y, x], distance[t, z, y, x]), 0.0
-            for k in range(max(z - 1, 0), min(z + 2, depth)):
-                for j in range(max(y - 1, 0), min(y + 2, rows)):
-                    for i in range(max(x - 1, 0), min(x + 2, columns)):
-                        rise = height(foreground[t, k, j, i], distance[t, k, j, i]) - level
-                        if rise > 0 and foreground[t, k, j, i] >= threshold:
-                            slope = rise * rise / (abs(k - z) + abs(j - y) + abs(i - x))
-                            if slope > steepest:
-                                steepest, ahead = slope, (k, j, i)
-        peaks[t, start_z, start_y, start_x] = (here[0] * rows + here[1]) * columns + here[2] + 1
+        level, steepest = height(foreground[t, z, y, x], distance[t, z, y, x]), 0.0
+        uphill[t, z, y, x] = (z * rows + y) * columns + x + 1
+        for k in range(max(z - 1, 0), min(z + 2, depth)):
+            for j in range(max(y - 1, 0), min(y + 2, rows)):
+                for i in range(max(x - 1, 0), min(x + 2, columns)):
+                    rise = height(foreground[t, k, j, i], distance[t, k, j, i]) - level
+                    if rise > 0 and foreground[t, k, j, i] >= threshold:
+                        slope = rise * rise / (abs(k - z) + abs(j - y) + abs(i - x))
+                        if slope > steepest:
+                            steepest, uphill[t, z, y, x] = slope, (k * rows + j) * columns + i + 1
+
+
+@Kernel
+def climb(row: int, uphill: Any, rows: int) -> None:
+    """Replace each step uphill by the peak that it leads to. Other threads only ever shorten the way."""
+    frame, columns = uphill[row // rows], uphill.shape[1] // rows
+    for pixel in range(row % rows * columns, (row % rows + 1) * columns):
+        while frame[pixel] > 0 and frame[frame[pixel] - 1] != frame[pixel]:
+            frame[pixel] = frame[frame[pixel] - 1]
 
 
 @jitable

@@ -87,15 +87,16 @@ class DetectorTraining(pl.LightningModule):
         ]
 
     def training_step(self, crops: Tensor) -> None:
-        batch = self.augment(crops, self.crop)
+        step = self.trainer.fit_loop.total_batch_idx + 1
+        progress = self.trainer.strategy.broadcast(
+            self.budget.progress(step)
+        )  # all follow one process's clock
+        batch = self.augment(crops, self.crop, progress)
         losses = detector_losses(self.detector(batch[:, IMAGE, None]), batch)
         self.log_dict({f"detector/{name}": value for name, value in losses.items()})
         self.zero_grad()
         self.manual_backward(losses["loss"])
         self.steps += 1
-        step = self.trainer.fit_loop.total_batch_idx + 1
-        # Every process follows the first one's clock.
-        progress = self.trainer.strategy.broadcast(self.budget.progress(step))
         for optimizer in self.trainer.optimizers:
             optimizer.param_groups[0]["lr"] = self.lr * min(step / 20, 1, (1.01 - progress) / 0.7)
             optimizer.step()

@@ -14,7 +14,8 @@ from jointtrack.training.line_search import BacktrackingDescent
 from jointtrack.training.steps import Steps, energies
 
 Optimizer = Literal["adam", "line_search"]
-_SCALAR_SPEED = 10  # the few costs can be learned from few steps; the terms' many weights cannot
+_NOISE = 10  # in held-back loss, the weight of one missed cell: learning must gain more to be kept
+_SCALAR_SPEED = 5  # the few costs can be learned from few steps; the terms' many weights cannot
 
 
 def expected_gain(energy: Tensor, gain: Tensor, step: Tensor, steps: int) -> Tensor:
@@ -72,7 +73,13 @@ class LossDecreaseTraining(pl.LightningModule):
 
     def _check(self) -> None:
         loss = self.held_back_loss()
-        self.checks.append((loss, self.global_step, copy.deepcopy(self.potentials.state_dict())))
+        self.checks.append(
+            (
+                loss + _NOISE * (self.global_step > 0),
+                self.global_step,
+                copy.deepcopy(self.potentials.state_dict()),
+            )
+        )
         if self.logger:
             self.logger.log_metrics({"potentials/held_back_loss": loss}, self.global_step)
 

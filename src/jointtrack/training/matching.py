@@ -106,8 +106,10 @@ class Matching:
         self.shortfall[single] = (best[self.node[single]] - quality).clip(max=1)
         self.is_true = (self.marks == 1) & (self.shortfall <= _NEARLY_BEST)
 
-        inland = edge_distance(candidates.position / candidates.spacing, candidates.labels.shape)
-        self.is_known = (self.marks > 0) | (inland * candidates.spacing[-1] > window.sequence.margin)
+        # The point of a candidate's box that is nearest to the middle of the frame says how far in it reaches.
+        box, grid = candidates.regions, candidates.labels.shape
+        reach = edge_distance(np.clip(np.array(grid[1:]) // 2, box["low"], box["high"] - 1), grid)
+        self.is_known = (self.marks > 0) | (reach * candidates.spacing[-1] > window.sequence.margin)
 
     def _ancestry(self, transitions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Shape (transitions, 2): whether each target descends from the source, and does so by a division."""

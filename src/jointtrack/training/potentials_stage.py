@@ -109,7 +109,9 @@ def held_back_scores(model: Model, windows: list[Window], run: Run) -> dict[str,
     """TRA and SEG of the whole tracker, averaged over windows. SEG is on silver masks where there are some."""
     scores = []
     for window in windows:
-        tracked = _tracking(model, run, window.sequence.rim).of_maps(window.maps, window.sequence.movie.shape)
+        tracked = _tracking(model, run, window.sequence.margin).of_maps(
+            window.maps, window.sequence.movie.shape
+        )
         truth = replace(window.truth, gold=window.truth.silver or window.truth.gold)
         scores.append(score(tracked.masks, tracked.lineage, truth))
     values = {name: [s[name] for s in scores if name in s] for name in ("TRA", "SEG")}

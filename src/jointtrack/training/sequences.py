@@ -69,20 +69,12 @@ class Annotated:
         return positions
 
     @cached_property
-    def rim(self) -> int:
-        """The `border` to score with: the given one, or else how far out the markers go."""
+    def margin(self) -> int:
+        """Within this distance of the edge, a cell may be present but unmarked."""
         if self.border is not None:
             return self.border
         outermost = np.nanquantile(edge_distance(self.positions, self.movie.shape), 0.01)
         return int(min(outermost, min(self.movie.shape[-2:]) / 8))
-
-    @property
-    def margin(self) -> int:
-        """Within this distance of the edge a cell may be present but unmarked.
-
-        A marked cell need only reach past the border, so its marker may lie a radius further out.
-        """
-        return self.rim if self.border is not None else self.rim + int(self.cell_diameter / 2)
 
     @cached_property
     def max_step(self) -> float:
