@@ -13,8 +13,8 @@ augmentation:
   elastic: 0.015
   zoom: 0.25
   gain: 1.0
-  foreground: 0
-  defocus: 0
+  foreground: 0.4
+  defocus: 0.15
   shading: 0.05
   dimming: 0.3
   mottling: 0.35

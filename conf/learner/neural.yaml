@@ -8,7 +8,7 @@ potentials:
       mother_growth, mother_brightness_gain, daughter_brightness, size_asymmetry, brightness_asymmetry,
       step_asymmetry, midpoint_offset, separation]
   costs: {cell: -0.5, appear: 5, vanish: 5, gap: 4, division: 0, feedback: 3} # where learning starts
-  motion_weight: 0.3
+  motion_weight: 0.05
 
 megapixels: 50 # of working frames to learn from
 

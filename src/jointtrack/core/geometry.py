@@ -3,12 +3,13 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
-def ball_diameter(volume: np.ndarray, ndim: int) -> np.ndarray:
+def ball_diameter(volume: ArrayLike, ndim: int) -> np.ndarray:
     """The diameter of the disc or ball with the given area or volume."""
     unit_ball = math.pi ** (ndim / 2) / math.gamma(ndim / 2 + 1)
-    return 2 * (volume / unit_ball) ** (1 / ndim)
+    return 2 * (np.asarray(volume) / unit_ball) ** (1 / ndim)
 
 
 def regions(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

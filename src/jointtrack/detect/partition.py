@@ -39,7 +39,7 @@ class Relief:
         return Relief(peak, np.bincount(group, self.count), pairs[highest], saddle[highest])
 
     def flooded(self, level: float, smallest: float = 0) -> tuple[np.ndarray, "Relief"]:
-        """Let shallow or small regions spill over their highest pass. Returns each one's group, and the groups."""
+        """Let shallow or small regions spill over their highest pass: each one's group, and the groups."""
         group, relief = np.arange(len(self.peak)), self
         while True:
             source, target = np.concatenate([relief.pairs, relief.pairs[:, ::-1]]).T

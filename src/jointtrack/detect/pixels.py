@@ -46,7 +46,7 @@ def height(foreground: Any, distance: Any) -> Any:
 
 @Kernel
 def step_uphill(row: int, foreground: Any, distance: Any, threshold: float, uphill: Any) -> None:
-    """Give each foreground pixel of a row the flat index, from 1, of its steepest higher neighbour, or its own."""
+    """Point each foreground pixel of a row at its steepest higher neighbour, or itself, counting from 1."""
     _, depth, rows, columns = uphill.shape
     t, z, y = row // (depth * rows), row // rows % depth, row % rows
     for x in range(columns):
@@ -179,7 +179,7 @@ def offset_table(steps: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 
 
 def offsets_within(spacing: np.ndarray, ndim: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest neighbours, x first, and all offsets up to the truncation, given (z, y, x) spacing in levels."""
+    """The nearest neighbours, x first, and all offsets up to the truncation. Spacing is in levels."""
     axes = np.eye(3, dtype=int)[::-1][:ndim]
     radius = [math.floor(255 / step) if axis >= 3 - ndim else 0 for axis, step in enumerate(spacing)]
     steps = np.indices([2 * r + 1 for r in radius]).reshape(3, -1).T - radius

@@ -54,7 +54,7 @@ class Appearance(Neighbourhood):
 
 @dataclass(frozen=True)
 class Variables:
-    """`ids` has a row of candidates per variable: (cell), (source, target) or (mother, daughter, daughter)."""
+    """`ids` has a row of candidates per variable: a cell, a source and target, or a mother and daughters."""
 
     of: Appearance
     ids: np.ndarray

@@ -1,6 +1,6 @@
 """The tracker's side of feedback: where frames disagree with their neighbours, and what to ask the detector.
 
-Requests start only where a track breaks off. A division is no break, so a mother is never cut by her daughters.
+Requests start only where a track breaks off. A division is no break, so daughters never cut their mother.
 """
 
 import numpy as np

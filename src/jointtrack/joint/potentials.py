@@ -40,7 +40,7 @@ class Evidence:
 
 
 def _charges(kind: str, v: Variables) -> np.ndarray:
-    """A cell pays for appearing and vanishing, and a transition takes that back from the ends that it joins."""
+    """A cell pays for appearing and vanishing; a transition takes that back from the ends it joins."""
     candidates, frame = v.of.candidates, v.of.frame
     pixels = edge_distance(candidates.position / candidates.spacing, candidates.labels.shape)
     inland = (pixels * candidates.spacing[-1] / candidates.unit).clip(_AT_THE_EDGE, 1)

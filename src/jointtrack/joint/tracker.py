@@ -42,7 +42,7 @@ class TrackerSettings:
 
 @dataclass(frozen=True)
 class Solution:
-    """A lineage whose nodes are the candidates in `cells`, labelled from 1 in each frame, with their probabilities."""
+    """A lineage whose nodes are the candidates in `cells`, labelled from 1 in each frame."""
 
     cells: np.ndarray
     lineage: Lineage

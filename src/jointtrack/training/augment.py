@@ -27,7 +27,7 @@ class Augmentation:
         elastic: The standard deviation of the displacement, as a share of the crop's side.
         zoom: Sizes change by up to this factor, less one.
         gain: Contrast changes by up to this factor, less one.
-        foreground: The largest offset that is added to the pixels of cells.
+        foreground: The largest offset that is added to the pixels of cells, with a blurred edge.
         shading: The largest offset that varies slowly across a crop. Offsets are shares of its contrast.
         defocus: The chance that a crop is blurred.
         dimming: The chance that cells in part of a crop fade.

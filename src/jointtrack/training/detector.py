@@ -70,6 +70,8 @@ def overlay(image: Tensor, foreground: Tensor, distance: Tensor) -> Tensor:
 
 
 class DetectorTraining(pl.LightningModule):
+    steps: Tensor  # a buffer, so that it comes back from spawned workers
+
     def __init__(
         self, detector: Detector, augment: Augmentation, crop: tuple[int, ...], lr: float, budget: Budget
     ) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import IterableDataset
@@ -66,7 +67,7 @@ def adapt(potentials: Potentials, examples: dict[str, Examples]) -> None:
     motion = examples["motion"]
     potentials.motion.adapt(motion.features, motion.on)
     with torch.no_grad():  # links already pay for a track, so true motion is to cost nothing on average
-        potentials.motion.bias -= potentials.motion(motion.features[motion.on]).mean().nan_to_num()
+        potentials.motion.bias.sub_(potentials.motion(motion.features[motion.on]).mean().nan_to_num())
 
 
 class BalancedBatches(IterableDataset):
@@ -110,7 +111,7 @@ class LogisticTraining(pl.LightningModule):
             kind: [len(features) + 1 for features in classes] for kind, classes in data.classes.items()
         }
 
-    def configure_optimizers(self) -> dict:
+    def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = torch.optim.Adam(self.parameters(), 0.05)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.01, self.steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

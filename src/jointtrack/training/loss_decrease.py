@@ -55,11 +55,11 @@ class LossDecreaseTraining(pl.LightningModule):
             return BacktrackingDescent(self.parameters(), self.lr)
         potentials = self.potentials
         scalars = [potentials.costs, *potentials.motion.parameters()]
-        groups = [
-            {"params": potentials.terms.parameters()},
+        groups: list[dict] = [
+            {"params": [*potentials.terms.parameters(), potentials.weights]},
             {"params": scalars, "lr": _SCALAR_SPEED * self.lr},
         ]
-        return torch.optim.Adam([*groups, {"params": [potentials.weights]}], self.lr)
+        return torch.optim.Adam(groups, self.lr)
 
     def gain(self, steps: Steps) -> Tensor:
         change = steps.change * energies(self.potentials, steps.evidence)[steps.variable]

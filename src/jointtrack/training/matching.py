@@ -54,7 +54,7 @@ class Window:
 
     @cached_property
     def outlines(self) -> tuple[np.ndarray, np.ndarray]:
-        """For every working pixel of an outlined cell: a number for that cell, and its flat index in the maps."""
+        """For every pixel of an outlined cell: a number for that cell, and its flat index in the maps."""
         grid, cells, places, numbered = self.maps.foreground.shape, [np.zeros(0, int)], [np.zeros(0, int)], 0
         for t in set(self.frames).intersection(self.sequence.outlined_frames):
             labels = nearest_resize(self.sequence.outlines(t), grid[1:]).ravel()
@@ -106,7 +106,7 @@ class Matching:
         self.shortfall[single] = (best[self.node[single]] - quality).clip(max=1)
         self.is_true = (self.marks == 1) & (self.shortfall <= _NEARLY_BEST)
 
-        # The point of a candidate's box that is nearest to the middle of the frame says how far in it reaches.
+        # The point of its box that is nearest to the frame's middle says how far in a candidate reaches.
         box, grid = candidates.regions, candidates.labels.shape
         reach = edge_distance(np.clip(np.array(grid[1:]) // 2, box["low"], box["high"] - 1), grid)
         self.is_known = (self.marks > 0) | (reach * candidates.spacing[-1] > window.sequence.margin)

@@ -106,7 +106,7 @@ def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget
 
 
 def held_back_scores(model: Model, windows: list[Window], run: Run) -> dict[str, float]:
-    """TRA and SEG of the whole tracker, averaged over windows. SEG is on silver masks where there are some."""
+    """TRA and SEG of the whole tracker, averaged over windows. SEG is on silver masks if there are any."""
     scores = []
     for window in windows:
         tracked = _tracking(model, run, window.sequence.margin).of_maps(

@@ -51,9 +51,7 @@ class Annotated:
         """The median, in pixels along x."""
         sizes = [regions(self.outlines(t))[1] for t in spread_out(self.outlined_frames, _SURVEYED_FRAMES)]
         if not sum(map(len, sizes)):
-            raise InputError(
-                f"Sequence {self.name} has no outlined cells. Put masks in {self.name}_GT/SEG or {self.name}_ST/SEG."
-            )
+            raise InputError(f"Sequence {self.name} has no outlined cells. Put masks in {self.name}_GT/SEG.")
         volume = np.median(np.concatenate(sizes)) * np.prod(self.movie.spacing)
         return float(ball_diameter(volume, len(self.movie.shape)))
 

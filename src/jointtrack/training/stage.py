@@ -41,7 +41,7 @@ class Run:
             "enable_model_summary": False,
             "enable_progress_bar": False,
         }
-        loaders = [
+        loaders: list[Any] = [
             DataLoader(batches, batch_size=None, collate_fn=_as_is)
             for batches in (data, held_back)
             if batches

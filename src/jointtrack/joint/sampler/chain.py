@@ -75,7 +75,7 @@ def _spans(holder: np.ndarray, count: int) -> np.ndarray:
 
 
 class Chain:
-    """Starts from a feasible state. Clamped variables, and cells outside `frames`, keep their starting values.
+    """Starts from a feasible state. Clamped variables, and cells outside `frames`, stay as they start.
 
     Attributes:
         energy: Of the present state, kept up to date from the moves.

@@ -14,7 +14,7 @@ _NEGLIGIBLE = 37.0  # exp(-37) is lost beside 1, and no Gumbel number is as larg
 
 @jitable
 def begin_step(w: Any, choosing: bool) -> None:
-    """Start with NoChange on offer. A step that is not choosing counts the proposals that equal the choice."""
+    """Start with NoChange on offer. If not `choosing`, count the proposals that equal the choice."""
     w.choosing, w.offered, w.matches, w.log_total = choosing, 0, 0, 0.0
     if choosing:
         w.choice_move, w.choice_length = Move.NO_CHANGE.value, 0

@@ -1,6 +1,6 @@
 """The only ways to change the state. Each keeps it feasible, counts the energy and can be undone.
 
-An edit that is not allowed marks the proposal as broken, and later edits do nothing, so moves need few checks.
+A forbidden edit marks the proposal as broken, and later edits do nothing, so moves need few checks.
 A walker changes only cells of its own site and never acts on the state of others, so sites cannot interfere.
 Throughout, `g` holds the tables and `w` is the walker.
 """

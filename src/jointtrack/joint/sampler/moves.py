@@ -136,7 +136,11 @@ def _recut(g: Tables, w: Any, index: int, forward: bool, filling: bool) -> bool:
         if link == NONE or w.energy > _HOPELESS:
             break
         index = _far_end(g, link, forward)
-        if not is_movable(g, w, index) or g.cells[index].on:
+        if is_usable(g, w, link):  # the run has met a track, and may take it over
+            since = w.length
+            force(g, w, link)
+            mend(g, w, since)
+            offer(g, w, Move.RUN.value)
             break
     undo(g, w)
     return filled

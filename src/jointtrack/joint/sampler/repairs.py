@@ -65,28 +65,46 @@ def _find_successor(g: Tables, w: Any, index: int) -> None:
 
 
 @jitable
+def find(g: Tables, source: int, one: int, other: int) -> int:
+    """The transition with these ends, or NONE."""
+    for at in range(g.cells[source].outgoing[0], g.cells[source].outgoing[1]):
+        first, second = g.transitions[g.lists[at]].first, g.transitions[g.lists[at]].second
+        if (first == one and second == other) or (first == other and second == one):
+            return g.lists[at]
+    return NONE
+
+
+@jitable
 def _find_predecessor(g: Tables, w: Any, index: int) -> None:
-    """A predecessor that has a successor already may become the mother of both."""
+    """A predecessor that has a successor already may become the mother of both, or have its gap filled."""
     if index == NONE or not is_present(g, w, index) or not is_orphan(g, index):
         return
-    best, lowest = NONE, 0.0
-    for at in range(g.cells[index].incoming[0], g.cells[index].incoming[1]):
+    cell = g.cells[index]
+    best, best_onward, lowest = NONE, NONE, 0.0
+    for at in range(cell.incoming[0], cell.incoming[1]):
         option = g.transitions[g.lists[at]]
         if option.energy >= lowest:
             break
         if not is_usable(g, w, g.lists[at]):
             continue
         sister = option.second if option.first == index else option.first
-        present = g.cells[option.source].out
-        if present == NONE and is_orphan(g, sister):
-            best, lowest = g.lists[at], option.energy
-        elif is_link(g, present) and g.transitions[present].first == sister:
-            change = option.energy - g.transitions[present].energy
-            if change < lowest:
-                best, lowest = g.lists[at], change
+        present, onward, change = g.cells[option.source].out, NONE, 0.0
+        if present == NONE:
+            change = option.energy if is_orphan(g, sister) else 0.0
+        elif is_link(g, present):
+            successor, gain = g.transitions[present].first, option.energy - g.transitions[present].energy
+            if successor == sister:
+                change = gain
+            elif sister == NONE and cell.out == NONE and g.cells[successor].frame > cell.frame:
+                onward = find(g, index, successor, NONE)
+                change = 0.0 if onward == NONE else gain + g.transitions[onward].energy
+        if change < lowest:
+            best, best_onward, lowest = g.lists[at], onward, change
     if best != NONE:
         disconnect(g, w, g.cells[g.transitions[best].source].out)
         connect(g, w, best)
+    if best_onward != NONE:
+        connect(g, w, best_onward)
 
 
 @jitable
@@ -126,12 +144,4 @@ def hand_over(g: Tables, w: Any, index: int, old: int, new: int) -> None:
     source = new if model.source == old else model.source
     one = new if model.first == old else model.first
     other = new if model.second == old else model.second
-    found = NONE
-    for at in range(g.cells[source].outgoing[0], g.cells[source].outgoing[1]):
-        option = g.transitions[g.lists[at]]
-        if (option.first == one and option.second == other) or (
-            option.first == other and option.second == one
-        ):
-            found = g.lists[at]
-            break
-    connect(g, w, found)
+    connect(g, w, find(g, source, one, other))

@@ -22,7 +22,7 @@ def _make_choice(g: Tables, w: Any) -> None:
 
 @jitable
 def _weight_per_match(g: Tables, w: Any) -> float:
-    """log(Z / n): Z sums exp(−ΔE / T) over the proposals, of which n flip the same variables as the choice."""
+    """log(Z / n): Z sums exp(−ΔE / T) over the proposals, of which n flip what the choice flips."""
     begin_step(w, False)
     propose(g, w)
     return w.log_total - math.log(w.matches) if w.matches > 0 else math.inf
