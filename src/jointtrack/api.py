@@ -5,9 +5,10 @@ import os
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from annotated_types import Ge
 
 from jointtrack.analysis.scores import score
 from jointtrack.analysis.table import object_table
@@ -15,13 +16,12 @@ from jointtrack.config import check, compose
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
-from jointtrack.core.truth import Truth
-from jointtrack.io.ctc import read_truth
+from jointtrack.evaluation import as_truth
 from jointtrack.io.movie import read_masks, read_movie
 from jointtrack.pipeline.cells import segment_frames
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.pipeline.record import Recorder
-from jointtrack.pipeline.result import Result
+from jointtrack.pipeline.result import Result, spare_sources
 from jointtrack.pipeline.tracking import Count, Device, Positive, Tracking, TrackingOptions
 from jointtrack.sampling.kernel import Launcher
 
@@ -41,7 +41,7 @@ class TrackSettings(TrackingOptions):
     channel: Count | None
     pixel_size: Positive | list[Positive] | None
     frame_interval: Positive | None
-    cell_diameter: Positive | None
+    cell_diameter: Annotated[float, Ge(2)] | None
 
 
 def track(
@@ -83,7 +83,10 @@ def train(data: str | Path, minutes: float = 10, **options: Any) -> Model:
 def train_with(config: dict[str, Any], started: float) -> Model:
     from jointtrack.training import run, settings  # Lightning and kornia take seconds to import
 
-    return run.train(check(settings.TrainingSettings, config), started)
+    checked = check(settings.TrainingSettings, config)
+    if checked.output is not None:
+        spare_sources(checked.output, config)
+    return run.train(checked, started)
 
 
 def _settings(options: dict[str, Any]) -> TrackSettings:
@@ -100,13 +103,28 @@ def read(movie: Any, settings: TrackSettings) -> Movie:
 
 def _model(model: Any, settings: TrackSettings) -> Model:
     """A copy on the chosen device, so that the caller's stays as it is."""
-    model = copy.deepcopy(model) if isinstance(model, Model) else Model.load(model or BUNDLED)
+    model = BUNDLED if model is None else model
+    if not isinstance(model, Model | str | os.PathLike):
+        raise InputError(
+            f"The model is of type {type(model).__name__}. Give a Model, or the path of a model.pt."
+        )
+    model = copy.deepcopy(model) if isinstance(model, Model) else Model.load(model)
     if settings.cell_diameter:
         model.detector.settings = replace(model.detector.settings, cell_diameter=settings.cell_diameter)
     return model.to(choose_device(settings.device))
 
 
+def _check_fit(settings: TrackSettings, shape: tuple[int, ...]) -> None:
+    if 2 * settings.border >= min(shape[-2:]):
+        raise InputError(f"border={settings.border} leaves nothing of frames of {shape}. Give a smaller one.")
+    if settings.cell_diameter and settings.cell_diameter > max(shape[-2:]):
+        raise InputError(
+            f"cell_diameter={settings.cell_diameter:g} is larger than frames of {shape}. Give it in pixels."
+        )
+
+
 def segment_with(settings: TrackSettings, movie: Movie, model: Any) -> np.ndarray:
+    _check_fit(settings, movie.shape)
     launcher = Launcher(choose_device(settings.device))
     return segment_frames(_model(model, settings).detector, movie, settings.border, launcher)
 
@@ -125,15 +143,12 @@ def track_with(settings: TrackSettings, movie: Any, model: Any, masks: Any, trut
     with recorder.stage("read"):
         movie = None if movie is None else read(movie, settings)
         masks = None if masks is None else _read_masks(masks, movie, settings)
-        truth = truth if truth is None or isinstance(truth, Truth) else read_truth(truth)
+        truth = None if truth is None else as_truth(truth)
         tracking = Tracking(
             _model(model, settings), settings, Launcher(choose_device(settings.device)), recorder
         )
     source = movie or masks
-    if 2 * settings.border >= min(source.shape[-2:]):
-        raise InputError(
-            f"border={settings.border} leaves nothing of frames of {source.shape}. Give a smaller one."
-        )
+    _check_fit(settings, source.shape)
     if truth is not None and (len(truth.markers), truth.markers[0].shape) != (
         len(source.frames),
         source.shape,

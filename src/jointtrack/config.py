@@ -11,6 +11,7 @@ import numpy as np
 from hydra import compose as hydra_compose
 from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -24,6 +25,7 @@ Schema = TypeVar("Schema")
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 _WHERE = "docs/options.md lists the options."
+_FROM_RESOLVER = "InputError raised while resolving interpolation: "
 
 
 @contextmanager
@@ -41,9 +43,16 @@ def explained() -> Iterator[None]:
             f"Cannot read '{error.override}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
         ) from error
     except (HydraException, OmegaConfBaseException) as error:
-        reason = str(error).strip().splitlines()[0]
+        reason = str(error).strip().splitlines()[0].removeprefix(_FROM_RESOLVER)
         unknown = re.match(r"Could not override '(.*)'", reason)
         raise InputError(f"Unknown option {unknown[1]}. {_WHERE}" if unknown else reason) from error
+
+
+def parse(options: Sequence[str]) -> dict[str, Any]:
+    """Options that have no config, read with the same grammar as those that have."""
+    with explained():
+        overrides = OverridesParser.create().parse_overrides(list(options))
+    return {override.key_or_group: override.value() for override in overrides}
 
 
 def compose(
@@ -89,9 +98,12 @@ def check(schema: type[Schema], config: Mapping[str, Any]) -> Schema:
         option = ".".join(part for part in error["loc"] if isinstance(part, str) and part.isidentifier())
         if error["type"] == "unexpected_keyword_argument":
             raise InputError(f"Unknown option {option}. {_WHERE}") from errors
+        if error["type"] == "missing":
+            raise InputError(f"The option {option} cannot be removed. Give it a value.") from errors
         if error["type"] == "string_type":
+            example = "['02']" if isinstance(error["loc"][-1], int) else "'2024_01_05'"
             raise InputError(
-                f"{option} must be text, but was read as {error['input']!r}. Quote it, as in \"{option}='02'\", "
-                "or in a list, \"['02']\"."
+                f"{option} must be text, but was read as {error['input']!r}. "
+                f'Quote it twice, as in "{option}={example}".'
             ) from errors
         raise InputError(f"{option}={error['input']!r} is not allowed. {error['msg']}.") from errors

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jointtrack.cli.console import console, print_scores, report
+from jointtrack.cli.outputs import folder_for_several
 from jointtrack.core.errors import InputError
 
 _OPTION = re.compile(r"[+~]*[A-Za-z_][\w.]*=")
@@ -62,22 +63,29 @@ def _name(movie: str) -> str:
 
 def _track(args: argparse.Namespace, options: list[str]) -> None:
     config = _compose("track", options, {"model": args.model, "masks": args.masks, "truth": args.truth})
+    if config.get("input") is not None:
+        raise InputError("input= is an option of track.py. Here, write 'jointtrack track MOVIE -o DIR'.")
     names = [_name(movie) for movie in args.movies]
-    if not (names or config["masks"]):
+    if not (names or config.get("masks")):
         raise InputError("There is nothing to track. Give a movie, --masks or both.")
     if len({name.casefold() for name in names}) < len(names):
         raise InputError("Two movies have the same name, and would share a result folder. Track them apart.")
     from jointtrack import api
     from jointtrack.cli import jobs
     from jointtrack.config import check
+    from jointtrack.core.backend import choose_device
+    from jointtrack.pipeline.model import BUNDLED, Model
 
     check(api.TrackSettings, config)
     if len(names) > 1 and any(config[key] and "{name}" not in config[key] for key in ("masks", "truth")):
         raise InputError("With several movies, --masks and --truth need {name}, as in 'masks/{name}.tif'.")
+    Model.load(BUNDLED if config["model"] is None else config["model"])  # say so once, not for each movie
+    choose_device(config["device"])
+    parent = folder_for_several(args.output) if len(names) > 1 else None
     failed = False
     for movie, name in zip(args.movies or [None], names or [""], strict=True):
         paths = {key: config[key] and config[key].replace("{name}", name) for key in ("masks", "truth")}
-        output = str(Path(args.output, name)) if len(names) > 1 else args.output
+        output = str(parent / name) if parent else args.output
         try:
             jobs.track({**config, **paths, "input": movie, "output": output})
         except InputError as error:  # one bad movie must not cost the rest of a plate
@@ -113,17 +121,21 @@ def _evaluate(args: argparse.Namespace, options: list[str]) -> None:
 
 
 def _simulate(args: argparse.Namespace, options: list[str]) -> None:
-    from omegaconf import OmegaConf
-
-    from jointtrack.config import explained
+    from jointtrack.config import parse
     from jointtrack.io.ctc import write_sequence
-    from jointtrack.io.folder import growing, write_run
+    from jointtrack.io.folder import check_output, growing, write_run
     from jointtrack.simulate.cells import simulate
 
-    with explained():
-        settings: Any = OmegaConf.to_container(OmegaConf.from_dotlist(options))
-    with growing(args.output, settings.pop("overwrite", False) is True) as folder:
-        write_sequence(folder, "01", *simulate(args.scenario, **settings))
+    settings = parse(options)
+    overwrite = settings.pop("overwrite", False)
+    if not isinstance(overwrite, bool):
+        raise InputError(f"overwrite={overwrite!r} is not allowed. Give true or false.")
+    if "scenario" in settings:
+        raise InputError("scenario= is no option. Write 'jointtrack simulate SCENARIO -o DIR'.")
+    check_output(args.output, overwrite)
+    movie, truth = simulate(args.scenario, **settings)
+    with growing(args.output, overwrite) as folder:
+        write_sequence(folder, "01", movie, truth)
         write_run(folder, {"config": {"scenario": args.scenario, **settings}})
     print(f"{args.output}: the movie is in 01, and its truth in 01_GT")
 

@@ -13,6 +13,15 @@ def report(error: Exception) -> None:
 
 
 @contextmanager
+def exit_on_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError) as error:
+        report(error)
+        sys.exit(2)
+
+
+@contextmanager
 def console() -> Iterator[None]:
     """Show progress, and end with one line on bad input."""
     log, handler = logging.getLogger("jointtrack"), logging.StreamHandler(sys.stdout)
@@ -20,10 +29,8 @@ def console() -> Iterator[None]:
     log.addHandler(handler)
     log.propagate = False  # Hydra would print each line again
     try:
-        yield
-    except (InputError, OSError) as error:
-        report(error)
-        sys.exit(2)
+        with exit_on_bad_input():
+            yield
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

@@ -10,6 +10,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import write_masks
 from jointtrack.io.folder import check_output, growing, write_run
 from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.result import spare_sources
 from jointtrack.simulate.cells import simulate
 
 _BUNDLED_NOTICE = (
@@ -27,6 +28,7 @@ def track(config: dict[str, Any]) -> None:
     elif settings.output is None:
         raise InputError("output is not set. Name a folder for the result: output=DIR.")
     if settings.output is not None:
+        spare_sources(settings.output, config)
         check_output(settings.output, settings.overwrite)
     result = api.track_with(settings, movie, settings.model, settings.masks, truth)
     if settings.output is not None:
@@ -39,11 +41,16 @@ def track(config: dict[str, Any]) -> None:
 
 def segment(config: dict[str, Any]) -> None:
     settings, recorder = check(api.TrackSettings, config), Recorder()
-    with growing(str(settings.output), settings.overwrite) as folder:
-        with recorder.stage("segment"):
-            movie = api.read(settings.input, settings)
-            masks = api.segment_with(settings, movie, settings.model)
-            write_masks(folder, masks, movie.digits)
+    if settings.masks is not None or settings.truth is not None:
+        raise InputError("segment takes neither masks nor truth. Use 'jointtrack track' for those.")
+    output = str(settings.output)
+    spare_sources(output, config)
+    check_output(output, settings.overwrite)
+    with recorder.stage("segment"):
+        movie = api.read(settings.input, settings)
+        masks = api.segment_with(settings, movie, settings.model)
+    with growing(output, settings.overwrite) as folder:
+        write_masks(folder, masks, movie.digits)
         write_run(folder, {"config": asdict(settings), **recorder.record()})
     print(f"{settings.output}: masks of {len(masks)} frames")
     if not settings.model:
@@ -51,7 +58,7 @@ def segment(config: dict[str, Any]) -> None:
 
 
 def train(config: dict[str, Any], started: float) -> None:
-    if config["output"] is None:
+    if config.get("output") is None:
         raise InputError("output is not set. Name a folder for the model: output=DIR.")
     model = api.train_with(config, started)
     print(

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import hydra
@@ -10,31 +11,48 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from jointtrack.cli.console import console
+from jointtrack.cli.console import console, exit_on_bad_input
+from jointtrack.cli.outputs import folder_for_several
 from jointtrack.config import CONF, explained
+from jointtrack.core.errors import InputError
 
-OmegaConf.register_new_resolver("sweep_folder", lambda output, now: output or f"multirun/{now}", replace=True)
+
+def _sweep_folder(output: Any, now: str) -> str:
+    """Hydra writes to this folder before any job can check it."""
+    if output is None:
+        return f"multirun/{now}"
+    if not isinstance(output, str):
+        raise InputError(f"output must be text, but was read as {output!r}. Quote it twice: \"output='02'\".")
+    return str(folder_for_several(output))
 
 
-def _plain(config: DictConfig) -> dict[str, Any]:
-    """In a sweep, each job writes to a subfolder of `output`."""
-    plain: Any = OmegaConf.to_container(config, resolve=True)
-    if HydraConfig.get().mode == RunMode.MULTIRUN:
-        plain["output"] = HydraConfig.get().runtime.output_dir
-    return plain
+OmegaConf.register_new_resolver("sweep_folder", _sweep_folder, replace=True)
+
+
+@contextmanager
+def _job(config: DictConfig) -> Iterator[dict[str, Any]]:
+    """The config as plain data. In a sweep, each job writes to a subfolder of `output`."""
+    is_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
+    # Given the error, Hydra runs the other jobs and adds a line that names this one: of use only in a sweep.
+    with nullcontext() if is_sweep else exit_on_bad_input():
+        with explained():
+            plain: Any = OmegaConf.to_container(config, resolve=True)
+        yield {**plain, "output": HydraConfig.get().runtime.output_dir} if is_sweep else plain
 
 
 def track(config: DictConfig) -> None:
-    from jointtrack.cli import jobs
+    with _job(config) as plain:
+        from jointtrack.cli import jobs
 
-    jobs.track(_plain(config))
+        jobs.track(plain)
 
 
 def train(config: DictConfig) -> None:
     started = time.monotonic()
-    from jointtrack.cli import jobs
+    with _job(config) as plain:
+        from jointtrack.cli import jobs
 
-    jobs.train(_plain(config), started)
+        jobs.train(plain, started)
 
 
 def main(job: Callable[[DictConfig], None]) -> None:

@@ -1,6 +1,6 @@
 """A trained model, and its file: tensors and plain data with a format number."""
 
-import pickle
+import warnings
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,8 @@ class Model:
         """Open a model file, or the one in a training run's folder. Nothing in it is run."""
         path = model_file(path)
         try:
-            stored = torch.load(path, map_location="cpu", weights_only=True)
+            with warnings.catch_warnings(action="ignore"):  # about foreign pickles, which are then refused
+                stored = dict(torch.load(path, map_location="cpu", weights_only=True).items())
             if stored["format"] > FORMAT:
                 raise InputError(
                     f"{path} has model format {stored['format']}. Upgrade jointtrack to open it."
@@ -60,15 +61,9 @@ class Model:
             return cls(detector, potentials, stored["max_step"], stored["record"])
         except InputError:
             raise
-        except (
-            OSError,
-            EOFError,
-            pickle.UnpicklingError,
-            RuntimeError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except PermissionError as error:
+            raise InputError(f"The model {path} cannot be read: {error.strerror}.") from error
+        except Exception as error:  # unpickling a damaged file can raise anything
             raise InputError(
                 f"{path} is not a whole jointtrack model. Give a model.pt from training."
             ) from error

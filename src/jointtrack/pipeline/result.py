@@ -1,5 +1,7 @@
 """What tracking returns."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,11 +9,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointtrack.core.errors import InputError
 from jointtrack.core.lineage import Lineage
 from jointtrack.io.ctc import write_result
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.geff import write_geff
 from jointtrack.pipeline.record import Recorder
+
+
+def spare_sources(folder: str | Path, config: Mapping[str, Any]) -> None:
+    """Refuse an output that holds what the run reads: a simulated movie or a model lies in a result too."""
+    sources = {name: config.get(name) for name in ("input", "masks", "truth", "model", "init")}
+    sources["data.root"] = config.get("data", {}).get("root")
+    for name, source in sources.items():
+        if source and _real(source).exists() and _real(source).is_relative_to(_real(folder)):
+            raise InputError(
+                f"The output {folder} holds {name}={source}, which would be lost. Name a new folder."
+            )
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(Path(path).expanduser()))
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +55,7 @@ class Result:
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a result folder. Only an earlier result is ever replaced, and only with `overwrite`."""
+        spare_sources(folder, self.config)
         with growing(folder, overwrite) as partial:
             with self.recorder.stage("write"):
                 write_result(partial / "ctc", self.masks, self.lineage, self.digits)
