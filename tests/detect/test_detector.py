@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+import torch
+
+from jointtrack.detect.detector import Detector, DetectorSettings
+from jointtrack.detect.images import Brightness
+from jointtrack.pipeline.model import BUNDLED, Model
+
+
+@torch.no_grad()
+def test_tiles_give_nearly_the_same_maps_as_the_whole_frame(scene):
+    detector = Model.load(BUNDLED).detector.eval()
+    image = Brightness(scene[0].frames).frame(0, (96, 96), torch.device("cpu")).tile(3, 3)[:250, :277]
+
+    whole, tiled = detector.tiled(image), detector.tiled(image, tile_pixels=64**2)
+
+    assert (whole[0].sigmoid() - tiled[0].sigmoid()).abs().max() < 0.05
+    assert (whole[1] - tiled[1]).abs().max() < 0.05
+
+
+@pytest.mark.parametrize("shape", [(45, 37), (21, 37, 19)])
+@torch.no_grad()
+def test_tiles_are_exact_if_the_halo_covers_what_the_network_sees(shape):
+    torch.manual_seed(0)
+    detector = Detector(DetectorSettings("unet", {"widths": [4]}, len(shape), 4, 4, 0.4, 0.25, 0.4)).eval()
+    image = torch.randn(shape)
+
+    assert np.allclose(detector.tiled(image, tile_pixels=50), detector.tiled(image), atol=1e-5)
