@@ -196,6 +196,7 @@ MISTAKES = [
     ("track.py input=movie.tif output=2024_01_05", "output must be text"),
     ("track.py 'input=well A1 (2), 10µM.tif' output=new", "Cannot read"),
     ("track.py 'input=${x}.tif' output=new", "'x'"),
+    ("track.py --input movie.tif", "Unknown option --input"),
     ("track.py movie.tif", "Cannot read"),
     ("track.py input=movie.tif", "output is not set"),
     ("track.py input=movie.tif output=earlier", "overwrite=true"),

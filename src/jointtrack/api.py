@@ -108,7 +108,7 @@ def _model(model: Any, settings: TrackSettings) -> Model:
         raise InputError(
             f"The model is of type {type(model).__name__}. Give a Model, or the path of a model.pt."
         )
-    model = copy.deepcopy(model) if isinstance(model, Model) else Model.load(model)
+    model = copy.deepcopy(model) if isinstance(model, Model) else Model.load(os.fspath(model))
     if settings.cell_diameter:
         model.detector.settings = replace(model.detector.settings, cell_diameter=settings.cell_diameter)
     return model.to(choose_device(settings.device))

@@ -18,6 +18,8 @@ def as_truth(truth: Any) -> Truth:
 def evaluate(result: Any, truth: Any) -> dict[str, float]:
     """The Cell Tracking Challenge's measures of a `Result` or its folder, against truth such as 01_GT."""
     masks, lineage = (
-        read_result(result) if isinstance(result, str | os.PathLike) else (result.masks, result.lineage)
+        read_result(os.fspath(result))
+        if isinstance(result, str | os.PathLike)
+        else (result.masks, result.lineage)
     )
     return score(masks, lineage, as_truth(truth))

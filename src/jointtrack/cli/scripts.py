@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -59,4 +60,6 @@ def main(job: Callable[[DictConfig], None]) -> None:
     """Run a job under Hydra, with the config of the same name."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors, so that they can be put in one line
     with console(), explained():
+        if unknown := get_args_parser().parse_known_args()[1]:  # Hydra would print its whole usage
+            raise InputError(f"Unknown option {unknown[0]}. Write options as key=value; --help lists them.")
         hydra.main(str(CONF), job.__name__, version_base="1.3")(job)()

@@ -25,7 +25,7 @@ def given_candidates(masks: Movie, movie: Movie | None, launcher: Launcher) -> t
     typical = np.median(np.concatenate(sizes)) if numbered > 1 else 1
     unit = float(ball_diameter(typical * np.prod(masks.spacing), len(masks.shape)))
 
-    blank, brightness = np.zeros((2, *labels.shape), np.uint8)
+    blank, brightness = np.zeros(labels.shape, np.uint8), np.zeros(labels.shape, np.uint8)
     if movie is not None:
         normalised = Brightness(movie.frames)
         for t in range(len(labels)):

@@ -34,12 +34,13 @@ class Model:
         return self
 
     def save(self, path: str | Path) -> None:
+        modules: dict[str, Detector | Potentials] = {"detector": self.detector, "potentials": self.potentials}
         parts = {
             name: {
                 "settings": asdict(part.settings),
                 "weights": {k: v.cpu() for k, v in part.state_dict().items()},
             }
-            for name, part in [("detector", self.detector), ("potentials", self.potentials)]
+            for name, part in modules.items()
         }
         torch.save({"format": FORMAT, **parts, "max_step": self.max_step, "record": self.record}, path)
 
