@@ -6,9 +6,11 @@ helpers allocate nothing and raise nothing, and take only numbers, arrays and re
 
 import hashlib
 import sys
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,8 +58,7 @@ class Kernel:
         return numba.njit(nogil=True, cache=True)(run)
 
     def cuda_source(self) -> Callable[..., None]:
-        from numba import cuda
-
+        cuda: Any = import_module("numba.cuda")  # its type hints differ between numba and numba-cuda
         body = self.body
 
         def run(count: int, arguments: tuple) -> None:
@@ -71,6 +72,8 @@ class Kernel:
     def for_cuda(self) -> Any:
         from numba import cuda
 
+        # A short movie has few sites, which the user can do nothing about.
+        warnings.filterwarnings("ignore", message=".*Grid size .* GPU under-utilization")
         return cuda.jit(self.cuda_source())
 
 
