@@ -1,15 +1,15 @@
 # What the networks share.
 working_diameter: null # px that a cell spans for the network; null shrinks only cells over 18 px
 truncation: 0.4 # of the boundary distance, in cell diameters
-threshold: 0.25 # foreground probability for blobs
-outline: 0.42 # foreground probability for a chosen cell's outline
+threshold: 0.22 # foreground probability for blobs
+outline: 0.36 # foreground probability for a chosen cell's outline
 
 megapixels: 40 # of working frames to draw crops from
 crop: 3.2 # cell diameters
 batch_size: 6
 lr: 0.012
 augmentation:
-  turning: 0.6
+  turning: 0.7
   elastic: 0.015
   zoom: 0.25
   gain: 1.0

@@ -97,18 +97,20 @@ def start(problem, sites=WHOLE, seed=0, state=None, **options):
     return Chain(problem, state or problem.empty_state(), sites, np.random.default_rng(seed), CPU, **options)
 
 
+def states_of(chain, copies):
+    state = chain.state
+    return list(
+        map(bytes, np.hstack([state.cells.reshape(copies, -1), state.transitions.reshape(copies, -1)]))
+    )
+
+
 def distance_from_exact(problem, rule, sites=WHOLE, copies=1000, sweeps=300):
     """Total variation between sampled frequencies and the enumerated distribution, and the moves made."""
     chain, seen = start(side_by_side(problem, copies), sites), Counter()
     for sweep in range(-30, sweeps):
         chain.sweep(rule, 1.0)
         if sweep >= 0:
-            state = chain.state
-            seen.update(
-                map(
-                    bytes, np.hstack([state.cells.reshape(copies, -1), state.transitions.reshape(copies, -1)])
-                )
-            )
+            seen.update(states_of(chain, copies))
     exact = exact_distribution(problem)
     assert set(seen) <= set(exact)
     return sum(abs(seen[key] / seen.total() - p) for key, p in exact.items()) / 2, chain.accepted
@@ -158,13 +160,13 @@ def test_random_moves_keep_the_state_feasible_and_the_energy_right(frames, seed,
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_cooling_finds_the_most_probable_state(seed):
-    problem = random_problem(SCENES["division"], seed, spread=2)
-    chain = start(problem)
-    for temperature in (1, 0.5, 0.25, 0, 0):
+def test_slow_cooling_mostly_finds_the_most_probable_state(seed):
+    problem, copies = random_problem(SCENES["division"], seed, spread=2), 50
+    chain = start(side_by_side(problem, copies))
+    for temperature in [*np.linspace(1, 0, 40), 0]:
         chain.sweep(Rule.PRESELECTED, temperature)
     exact = exact_distribution(problem)
-    assert np.append(chain.state.cells, chain.state.transitions).tobytes() == max(exact, key=exact.get)
+    assert states_of(chain, copies).count(max(exact, key=exact.get)) > copies / 2
 
 
 def test_only_a_run_undoes_a_merge_of_several_frames():

@@ -30,6 +30,7 @@ class DetectorSettings:
         truncation: The thesis's λ_dist, in cell diameters.
         threshold: The thesis's λ_seg, the foreground probability above which a pixel is part of a blob.
         outline: The foreground probability at which a chosen cell's outline is drawn.
+        offset: In (y, x), from the image to where the training data drew its outlines.
     """
 
     network: str
@@ -40,6 +41,7 @@ class DetectorSettings:
     truncation: float
     threshold: float
     outline: float
+    offset: tuple[int, int] = (0, 0)
 
     def grid(self, movie: Movie) -> tuple[tuple[int, ...], tuple[float, ...]]:
         """The shape and spacing of the working grid. An axis that is coarser than x is not refined."""
@@ -91,7 +93,7 @@ class Detector(nn.Module):
         device = next(self.parameters()).device
         shape, _ = self.settings.grid(movie)
         frames = range(len(movie.frames)) if window is None else window
-        brightness = Brightness(movie.frames)
+        brightness = Brightness(movie.frames, self.settings.offset)
         stored = np.empty((3, len(frames), *shape), np.uint8)
 
         def predict(row: int) -> None:

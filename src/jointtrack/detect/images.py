@@ -1,6 +1,7 @@
 """Bringing frames to the scale and brightness at which the network works."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -25,23 +26,31 @@ def resize(images: Tensor, shape: tuple[int, ...]) -> Tensor:
     return images
 
 
+def shifted(image: np.ndarray, offset: Sequence[int]) -> np.ndarray:
+    """The image moved by whole pixels in (y, x), with its edge repeated."""
+    for axis, step in zip((-2, -1), offset, strict=True):
+        if step:
+            image = image.take(np.arange(image.shape[axis]) - step, axis, mode="clip")
+    return image
+
+
 class Brightness:
     """Shifts each frame's median to 0, and scales the movie so that its brightest details lie near 1."""
 
-    def __init__(self, frames: np.ndarray) -> None:
-        self.frames = frames
+    def __init__(self, frames: np.ndarray, offset: Sequence[int] = (0, 0)) -> None:
+        self.frames, self.offset = frames, offset
         step = frames.size // _SAMPLE_SIZE | 1
         while math.gcd(step, frames.shape[-1]) > 1:  # or the sample would miss whole columns
             step += 2
         sample = np.stack([frame.ravel()[::step] for frame in frames]).astype(np.float32)
-        self.offset = np.median(sample, axis=1)
-        deviation = np.abs(sample - self.offset[:, None])
+        self.median = np.median(sample, axis=1)
+        deviation = np.abs(sample - self.median[:, None])
         self.spread = float(np.quantile(deviation, 0.999) or deviation.max() or 1)
 
     def frame(self, t: int, shape: tuple[int, ...], device: torch.device) -> Tensor:
-        """Frame `t`, normalised and resampled to `shape`."""
-        pixels = torch.from_numpy(self.frames[t].astype(np.float32)).to(device)
-        return resize((pixels - float(self.offset[t])) / self.spread, shape)
+        """Frame `t`, normalised, moved by `offset` and resampled to `shape`."""
+        pixels = torch.from_numpy(shifted(self.frames[t], self.offset).astype(np.float32)).to(device)
+        return resize((pixels - float(self.median[t])) / self.spread, shape)
 
 
 def compress(image: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jointtrack.core.errors import InputError
 from jointtrack.core.geometry import edge_distance
 from jointtrack.detect.candidates import Origin
 from jointtrack.joint.features import Appearance, Variables, features
@@ -73,6 +74,11 @@ class Potentials(nn.Module):
     def __init__(self, settings: PotentialSettings) -> None:
         super().__init__()
         self.settings = settings
+        if set(settings.features) != set(KINDS) or set(settings.costs) != set(COSTS):
+            raise InputError(
+                f"Potentials need features for {', '.join(KINDS)}, and costs for {', '.join(COSTS)}."
+            )
+        self.features = {kind: [features[name] for name in settings.features[kind]] for kind in KINDS}
         self.terms = nn.ModuleDict(
             {kind: terms[settings.terms](len(settings.features[kind])) for kind in KINDS}
         )
@@ -84,9 +90,7 @@ class Potentials(nn.Module):
 
     def evidence(self, kind: str, appearance: Appearance, ids: np.ndarray) -> Evidence:
         variables = Variables(appearance, ids[:, : KINDS[kind]])
-        values = np.stack(
-            [features[name](variables) for name in self.settings.features[kind]], 1, dtype=np.float32
-        )
+        values = np.stack([feature(variables) for feature in self.features[kind]], 1, dtype=np.float32)
         return Evidence(
             *(torch.from_numpy(a).to(self.costs.device) for a in (values, _charges(kind, variables)))
         )

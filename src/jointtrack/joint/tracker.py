@@ -1,6 +1,6 @@
 """The joint tracker: search for the mode with the detector's help, sample around it, and decode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -17,6 +17,8 @@ from jointtrack.joint.potentials import Potentials
 from jointtrack.joint.problem import NONE, SOURCE, Problem, State, arrivals
 from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Rule
+
+_ROOM = 8
 
 Temperatures = Annotated[list[Annotated[float, Ge(0)]], MinLen(1)]
 
@@ -65,13 +67,18 @@ class JointTracker:
             candidates.keep_first_choice()
         self.candidates, self.settings, self.feedback = candidates, settings, feedback
         self.rng = np.random.default_rng(seed)
+        # A link changes only while both its ends are in one site, so sites must be much larger than links.
+        frames, tile = _ROOM * (limits.max_gap + 1), _ROOM * limits.max_step
+        self.sites = replace(
+            settings.sites, frames=max(settings.sites.frames, frames), tile=max(settings.sites.tile, tile)
+        )
         self.graph = Graph(candidates, potentials, limits)
         self.problem = self.graph.update()
 
     def chain(self, problem: Problem, start: State, keep_cells: bool = False) -> Chain:
         clamped = problem.empty_state()
         clamped.cells[:] = keep_cells or not self.feedback
-        return Chain(problem, start, self.settings.sites, self.rng, self.candidates.launcher, clamped)
+        return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, clamped)
 
     def first_choice(self, problem: Problem) -> State:
         """The detector's own cells, linked."""
@@ -107,21 +114,23 @@ class JointTracker:
         for _ in range(self.settings.samples):
             chain.sweep(Rule.EXACT, 1)
             samples.append(chain.state)
-        chances = marginals(self.problem, self.candidates.sums["core"], samples)
-        return _solution(self.problem, self.cool(risk(self.problem, chances), mode, [0, 0]), chances)
+        chances = self.marginals(samples)
+        return self.solution(self.cool(risk(self.problem, chances), mode, [0, 0]), chances)
 
+    def marginals(self, samples: list[State]) -> Marginals:
+        return marginals(self.problem, self.candidates.sums["core"], samples)
 
-def _solution(problem: Problem, state: State, chances: Marginals) -> Solution:
-    cells = np.flatnonzero(state.cells)
-    cells = cells[np.argsort(problem.frame[cells], kind="stable")]
-    node = np.full(len(problem.frame), NONE)
-    node[cells] = np.arange(len(cells))
-    active = problem.transitions[state.transitions]
-    row, target = arrivals(active)
-    predecessor, p_link = np.full(len(cells), NONE), np.full(len(cells), np.nan)
-    predecessor[node[target]] = node[active[row, SOURCE]]
-    p_link[node[target]] = chances.descends[state.transitions][active[:, 1:] != NONE]
-    frame = problem.frame[cells]
-    lineage = Lineage(frame, np.arange(len(cells)) - np.searchsorted(frame, frame) + 1, predecessor)
-    probabilities = {"p_object": chances.cell[cells], "p_link": p_link, "p_division": chances.divides[cells]}
-    return Solution(cells, lineage, probabilities)
+    def solution(self, state: State, chances: Marginals) -> Solution:
+        problem, cells = self.problem, np.flatnonzero(state.cells)
+        cells = cells[np.argsort(problem.frame[cells], kind="stable")]
+        node = np.full(len(problem.frame), NONE)
+        node[cells] = np.arange(len(cells))
+        active = problem.transitions[state.transitions]
+        row, target = arrivals(active)
+        predecessor, p_link = np.full(len(cells), NONE), np.full(len(cells), np.nan)
+        predecessor[node[target]] = node[active[row, SOURCE]]
+        p_link[node[target]] = chances.descends[state.transitions][active[:, 1:] != NONE]
+        frame = problem.frame[cells]
+        lineage = Lineage(frame, np.arange(len(cells)) - np.searchsorted(frame, frame) + 1, predecessor)
+        columns = {"p_object": chances.cell[cells], "p_link": p_link, "p_division": chances.divides[cells]}
+        return Solution(cells, lineage, columns)

@@ -23,7 +23,7 @@ class Augmentation:
 
     Attributes:
         turning: The share of training in which crops are flipped and turned. The rest learns what has a
-            direction, such as the shadows of DIC or an offset between image and outlines.
+            direction, such as the shadows of DIC.
         elastic: The standard deviation of the displacement, as a share of the crop's side.
         zoom: Sizes change by up to this factor, less one.
         gain: Contrast changes by up to this factor, less one.

@@ -99,7 +99,8 @@ class DetectorTraining(pl.LightningModule):
         self.zero_grad()
         self.manual_backward(losses["loss"])
         self.steps += 1
-        for optimizer in self.trainer.optimizers:
+        optimizers: Any = self.optimizers()
+        for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = self.lr * min(step / 20, 1, (1.01 - progress) / 0.7)
             optimizer.step()
         self.trainer.should_stop = progress >= 1

@@ -9,7 +9,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.training.budget import Budget
 from jointtrack.training.detector import Crops, DetectorTraining
-from jointtrack.training.sequences import Annotated, spread_out
+from jointtrack.training.sequences import Annotated, outline_offset, spread_out
 from jointtrack.training.stage import Run
 from jointtrack.training.targets import examples
 
@@ -33,6 +33,7 @@ def new_detector(run: Run) -> Detector:
         wanted.truncation,
         wanted.threshold,
         wanted.outline,
+        outline_offset(run.sequences),
     )
     try:
         return Detector(settings)

@@ -22,7 +22,8 @@ from jointtrack.training.stage import Run
 from jointtrack.training.windows import windows
 
 # Shares of the time that is left when each starts.
-_DETECTOR, _MAPS, _LOSS_DECREASE = 0.76, 0.2, 0.7
+_DETECTOR, _MAPS, _LOSS_DECREASE = 0.78, 0.2, 0.7
+_LATER_STAGES = 45  # seconds that a short run keeps for them, since compiling may fall there
 
 
 def train(settings: TrainingSettings, started: float | None = None) -> Model:
@@ -58,8 +59,9 @@ def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
     model.to(run.device)
 
     if "detector" in settings.stages:
+        share = min(_DETECTOR, max(1 - _LATER_STAGES / max(budget.deadline - time.monotonic(), 1), 0.4))
         with recorder.stage("detector"):
-            model.record["detector_steps"] = train_detector(model.detector, run, budget.share(_DETECTOR))
+            model.record["detector_steps"] = train_detector(model.detector, run, budget.share(share))
     with recorder.stage("maps"):
         earlier = model_file(settings.init).parent if settings.init else None
         parts = windows(model.detector, run, earlier, budget.share(_MAPS))
@@ -68,8 +70,8 @@ def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
             model.record |= learn_terms(model, [part for part in parts if not part.is_held_back], run)
         with recorder.stage("loss decrease"):
             if settings.learner.steps:
-                share = budget.share(_LOSS_DECREASE, settings.learner.steps)
-                model.record |= learn_by_loss_decrease(model, parts, run, share)
+                rest = budget.share(_LOSS_DECREASE, settings.learner.steps)
+                model.record |= learn_by_loss_decrease(model, parts, run, rest)
     with recorder.stage("validation"):
         model.record["held_back"] = held_back_scores(
             model, [part for part in parts if part.is_held_back], run

@@ -1,15 +1,19 @@
 """Annotated sequences, and what training reads from them so that nothing is set by hand."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from jointtrack.core.errors import InputError
 from jointtrack.core.geometry import ball_diameter, edge_distance, regions
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
+from jointtrack.detect.images import shifted
 
 _SURVEYED_FRAMES = 24
 
@@ -87,6 +91,24 @@ class Annotated:
         return max(
             1.5 * float(np.nanquantile(np.linalg.norm(steps, axis=1), 0.999)) / self.cell_diameter, 1.5
         )
+
+
+def outline_offset(sequences: list[Annotated]) -> tuple[int, int]:
+    """The shift in (y, x) that best lays the images' edges on the outlines.
+
+    Outlines drawn on another channel, or by another program, can be a pixel off. Flipped crops would show that
+    offset in all directions, and teach blurred edges.
+    """
+    shifts = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda shift: math.hypot(*shift))
+    agreement = np.zeros(len(shifts))
+    for sequence in sequences:
+        for t in spread_out(sequence.outlined_frames, 8):
+            image, outlines = (
+                ndimage.gaussian_gradient_magnitude(layer.astype(np.float32), 1, axes=(-2, -1))
+                for layer in (sequence.movie.frames[t], sequence.outlines(t) > 0)
+            )
+            agreement += [np.vdot(shifted(image, shift), outlines) for shift in shifts]
+    return shifts[agreement.argmax()]  # type: ignore[return-value]
 
 
 def hold_back(length: int, share: float, blocks: int) -> list[range]:

@@ -51,7 +51,7 @@ def examples(
 ) -> list[Tensor]:
     """A tensor of shape (4, *space) per frame. Its distance is in truncations, but not yet truncated."""
     shape, spacing = settings.grid(sequence.movie)
-    backend, brightness = Backend.of(device), Brightness(sequence.movie.frames)
+    backend, brightness = Backend.of(device), Brightness(sequence.movie.frames, settings.offset)
     inside = np.zeros(sequence.movie.shape, bool)
     inside[interior(inside.shape, sequence.margin)] = True
     inside = nearest_resize(inside, shape)

@@ -1,0 +1,124 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from jointtrack import api
+from jointtrack.analysis.scores import score
+from jointtrack.detect.outline import draw_masks
+from jointtrack.joint.problem import NONE
+from jointtrack.pipeline.cells import find_candidates, label_tracks
+from jointtrack.simulate.cells import simulate
+from jointtrack.training import matching
+from jointtrack.training.budget import Budget
+from jointtrack.training.line_search import BacktrackingDescent
+from jointtrack.training.loss_decrease import LossDecreaseTraining, expected_gain
+from jointtrack.training.muon import orthogonalised
+from jointtrack.training.sequences import Annotated
+from jointtrack.training.steps import Lesson
+
+
+@pytest.fixture(scope="module")
+def solved():
+    """A crowded movie, solved by the bundled model with costs that make it err."""
+    movie, truth = simulate("crowded", seed=3)
+    model, launcher = api.Model.load(api.BUNDLED), api.Launcher(torch.device("cpu"))
+    model.potentials.costs.data = torch.tensor([2.0, 1, 1, 4, 6, 3])
+    window = matching.Window(
+        Annotated("", movie, truth, [], 0), range(len(movie.frames)), model.detector.maps(movie)
+    )
+    settings = api.check(api.TrackSettings, api.compose("track", ["tracker.samples=0", "max_gap=0"]))
+    tracking = api.Tracking(model, settings, launcher, api.Recorder())
+    return window, Lesson(window, tracking.tracker(find_candidates(model.detector, window.maps, launcher)))
+
+
+def test_expected_gain_is_equation_5_10():
+    energy, gain, step = (
+        torch.tensor([1.0, -2.0, -200.0]),
+        torch.tensor([3.0, -1.0, 5.0]),
+        torch.tensor([0, 0, 1]),
+    )
+    first = (3 * np.exp(-1) - np.exp(2)) / (1 + np.exp(-1) + np.exp(2))
+    assert expected_gain(energy, gain, step, 2).tolist() == pytest.approx([first, 5.0])
+
+
+def test_the_loss_differs_from_aogm_by_a_constant(solved, monkeypatch):
+    window, lesson = solved
+    monkeypatch.setattr(matching, "_DIVISION", 0)
+    monkeypatch.setattr(matching, "_OUTLINE", 0)
+    tracker, problem = lesson.tracker, lesson.problem
+    matches = matching.Matching(window, tracker.candidates)
+    # The challenge counts only edges between cells that match one marker each.
+    counted = np.append(matches.marks == 1, True)[problem.transitions].all(axis=1)
+    loss = replace(
+        problem,
+        cell_energy=matches.cell_loss(),
+        transition_energy=matches.transition_loss(problem.transitions) * counted,
+    )
+    for state in lesson.states():
+        state = replace(state, transitions=state.transitions & counted)
+        solution = tracker.solution(state, tracker.marginals([state]))
+        masks = draw_masks(tracker.candidates, solution.cells, window.sequence.movie.shape, outline=1e-3)
+        tracked = label_tracks(masks, solution, border=0)
+        scores = score(tracked.masks, tracked.lineage, window.truth)
+        assert scores["AOGM"] > 0
+        assert scores["AOGM_0"] + loss.table_energy(state) == pytest.approx(scores["AOGM"], abs=12)
+
+
+def test_the_ideal_run_lowers_the_loss(solved):
+    _, lesson = solved
+    _, ideal, mode = (lesson.loss.table_energy(state) for state in lesson.states())
+    assert ideal < mode - 50
+
+
+def test_links_over_a_division_are_not_right(solved):
+    window, lesson = solved
+    matches, transitions = matching.Matching(window, lesson.tracker.candidates), lesson.problem.transitions
+    right = transitions[matches.is_right(transitions)]
+    is_mother = window.truth.lineage.is_division()[matches.node[right[:, 0]]]
+    assert is_mother.any() and np.array_equal(is_mother, right[:, 2] != NONE)
+
+
+@pytest.mark.parametrize(("optimizer", "lr", "steps"), [("adam", 0.02, 40), ("line_search", 0.1, 15)])
+def test_loss_decrease_mends_bad_costs(solved, optimizer, lr, steps):
+    _, lesson = solved
+    potentials = lesson.tracker.graph.potentials
+    start = {name: value.clone() for name, value in potentials.state_dict().items()}
+    batches, before = lesson.batches(2000, 4000, np.random.default_rng(0)), lesson.loss_now()
+    module = LossDecreaseTraining(potentials, optimizer, lr, lesson.loss_now, steps, Budget(steps, 0))
+    descent = module.configure_optimizers()
+
+    def closure():
+        descent.zero_grad()
+        loss = -torch.cat([module.gain(batch) for batch in batches]).mean()
+        loss.backward()
+        return loss
+
+    for _ in range(steps):
+        descent.step(closure)
+    after = lesson.loss_now()
+    potentials.load_state_dict(start)
+    assert after < before - 50
+
+
+def test_line_search_never_goes_uphill():
+    x = torch.tensor([3.0, -2.0], requires_grad=True)
+    descent = BacktrackingDescent([x], lr=100.0)
+
+    def closure():
+        descent.zero_grad()
+        loss = x[0] ** 2 + 10 * x[1] ** 2
+        loss.backward()
+        return loss
+
+    losses = [descent.step(closure).item() for _ in range(60)]
+    assert losses == sorted(losses, reverse=True) and losses[-1] < 1e-3
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
+def test_muon_steps_along_the_polar_factor(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    u, _, v = torch.linalg.svd(matrix, full_matrices=False)
+    scaled = u.T @ orthogonalised(matrix) @ v.T
+    assert torch.allclose(scaled, torch.eye(8), atol=0.35)
