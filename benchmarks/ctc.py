@@ -10,14 +10,18 @@ import argparse
 import contextlib
 import io
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+
+import jointtrack
 
 ROOT = Path(__file__).parents[1]
 # Each set's border, and the TRA and SEG of the thesis's Table 5.2.
@@ -39,7 +43,7 @@ def official_scores(result: Path, truth: Path) -> dict[str, float]:
 
 
 def energy_gaps(movie: Path, model_file: Path) -> dict[str, float]:
-    """In percent of the relaxation's bound: of the default search, and of one that ignores motion as it does."""
+    """In percent of the relaxation's bound: of the default search, and of one without motion."""
     import torch
     from relaxation import lower_bound
 
@@ -58,14 +62,13 @@ def energy_gaps(movie: Path, model_file: Path) -> dict[str, float]:
     return {name: 100 * (1 - still.table_energy(state) / bound) for name, state in modes.items()}
 
 
-def run(data: Path, work: Path, name: str, trained: str, minutes: float, threads: int) -> dict:
+def run(data: Path, work: Path, name: str, trained: str, minutes: float) -> dict:
     folder, tracked = work / f"{name}-{trained}", data / name / OTHER[trained]
 
     def script(program: str, output: str, *options: str) -> dict:
         if not (folder / output).exists():
             command = [sys.executable, ROOT / program, f"output='{folder / output}'", *options]
-            environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
-            subprocess.run(command, check=True, env=environment, stdout=sys.stderr)
+            subprocess.run(command, check=True, stdout=sys.stderr)
         return json.loads((folder / output / "run.json").read_text())
 
     options = [
@@ -93,7 +96,7 @@ def measure(data: Path, work: Path, name: str, trained: str) -> dict[str, float]
     folder, tracked = work / f"{name}-{trained}", data / name / OTHER[trained]
     if not (saved := folder / "scores.json").exists():
         truth = tracked.with_name(f"{tracked.name}_GT")
-        linked = {"AOGM, feedback=false": official_scores(folder / "linked", truth)["AOGM"]}
+        linked = {"AOGM, feedback=false": jointtrack.evaluate(folder / "linked", truth)["AOGM"]}
         gaps = energy_gaps(tracked, folder / "model")
         saved.write_text(json.dumps(official_scores(folder / "default", truth) | linked | gaps))
     return json.loads(saved.read_text())
@@ -109,9 +112,11 @@ def main() -> None:
     args = parser.parse_args()
     cases = [(args.data, args.work, name, trained) for name in args.sets for trained in OTHER]
     threads = max((os.cpu_count() or 1) // args.jobs, 1)
-    with ThreadPoolExecutor(args.jobs) as pool:
-        runs = list(pool.map(lambda case: run(*case, args.minutes, threads), cases))
-    table = pd.DataFrame([found | measure(*case) for found, case in zip(runs, cases, strict=True)])
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+        runs = list(pool.map(partial(run, minutes=args.minutes), *zip(*cases, strict=True)))
+        scores = list(pool.map(measure, *zip(*cases, strict=True)))
+    table = pd.DataFrame(runs).join(pd.DataFrame(scores))
     means = table.groupby("set")[["TRA", "SEG", "AOGM", "AOGM, feedback=false"]].mean()
     means[["thesis TRA", "thesis SEG"]] = [SETS[name][1:] for name in means.index]
     print(means.round(4).to_string(), table.round(3).to_string(index=False), sep="\n\n")

@@ -7,3 +7,5 @@ data:
 detector:
   options:
     widths: [16, 24, 32]
+  augmentation:
+    mottling: 0.15

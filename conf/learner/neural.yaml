@@ -9,6 +9,7 @@ potentials:
       step_asymmetry, midpoint_offset, separation]
   costs: {cell: -0.5, appear: 5, vanish: 5, gap: 4, division: 0, feedback: 3} # where learning starts
   motion_weight: 0.05
+  overruling: {cut: 0.6, join: 1.5} # the most that such a change from feedback costs per frame
 
 megapixels: 50 # of working frames to learn from
 

@@ -80,7 +80,7 @@ def test_links_over_a_division_are_not_right(solved):
     assert is_mother.any() and np.array_equal(is_mother, right[:, 2] != NONE)
 
 
-@pytest.mark.parametrize(("optimizer", "lr", "steps"), [("adam", 0.02, 40), ("line_search", 0.1, 15)])
+@pytest.mark.parametrize(("optimizer", "lr", "steps"), [("adam", 0.02, 40), ("line_search", 1.0, 40)])
 def test_loss_decrease_mends_bad_costs(solved, optimizer, lr, steps):
     _, lesson = solved
     potentials = lesson.tracker.graph.potentials

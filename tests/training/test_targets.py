@@ -8,7 +8,7 @@ from jointtrack.core.backend import Backend
 from jointtrack.simulate.cells import simulate
 from jointtrack.training.augment import Augmentation
 from jointtrack.training.detector import detector_losses
-from jointtrack.training.sequences import Annotated, hold_back
+from jointtrack.training.sequences import Annotated, cell_diameter, hold_back
 from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN, boundary_distance, known_pixels
 
 CPU = Backend.of(torch.device("cpu"))
@@ -63,7 +63,7 @@ def test_cell_size_is_read_from_the_truth():
     movie, truth = simulate("cells", seed=0)
     areas = np.concatenate([np.bincount(mask.ravel())[1:] for mask in truth.gold.values()])
     diameter = 2 * np.sqrt(np.median(areas[areas > 0]) / np.pi)
-    assert Annotated("", movie, truth, []).cell_diameter == pytest.approx(diameter, rel=0.03)
+    assert cell_diameter([Annotated("", movie, truth, [])]) == pytest.approx(diameter, rel=0.03)
 
 
 @pytest.mark.parametrize("length", [2, 10, 20, 65, 300])

@@ -37,3 +37,10 @@ def nearest_resize(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         if old != new:
             labels = labels.take((2 * np.arange(new) + 1) * old // (2 * new), axis=axis)
     return labels
+
+
+def rescaled(
+    pixels: tuple[np.ndarray, ...], old: tuple[int, ...], new: tuple[int, ...]
+) -> tuple[np.ndarray, ...]:
+    """Where the centres of pixels fall in an image that is resampled from one shape to another."""
+    return tuple((2 * along + 1) * n // (2 * m) for along, m, n in zip(pixels, old, new, strict=True))

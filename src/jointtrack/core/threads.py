@@ -13,7 +13,7 @@ _MOST_THREADS = 16  # each holds a frame's activations
 
 
 def map_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """Give each of PyTorch's threads whole items. Sharing one operation among them would change its rounding."""
+    """Give each of PyTorch's threads whole items, since sharing an operation changes its rounding."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -45,6 +45,7 @@ class Candidates:
         pieces: A `REGION` record for each.
         members: Candidates × pieces.
         sums: A `SUMS` record for each candidate.
+        replaces: The candidate that each was cut from, or the two that it joins; -1 for the rest.
         position: Centroids, in the movie's pixels along x.
         unit: The diameter of a typical cell, in the same unit.
     """
@@ -58,6 +59,7 @@ class Candidates:
         self.regions = np.zeros(0, pixels.REGION)
         self.sums = np.zeros(0, pixels.SUMS)
         self.origin = np.zeros(0, np.int8)
+        self.replaces = np.zeros((0, 2), int)
         self._images = [
             launcher.put(as_volumes(m)) for m in (maps.foreground, maps.distance, maps.brightness)
         ]
@@ -86,7 +88,7 @@ class Candidates:
         self.members.resize(len(self), len(self.pieces))
         self._labels = self.launcher.put(self.labels)
 
-    def add(self, unions: sparse.csr_array, origin: Origin) -> np.ndarray:
+    def add(self, unions: sparse.csr_array, origin: Origin, replaces: np.ndarray | int = -1) -> np.ndarray:
         """Add and measure those rows of unions × pieces that are new. Returns the id of every row."""
         known = len(self)
         members = sparse.vstack([self.members, unions], format="csr")
@@ -97,6 +99,7 @@ class Candidates:
         self.regions = self._regions()
         self.sums = np.concatenate([self.sums, self._measure(self.regions[known:])], dtype=pixels.SUMS)
         self.origin = np.append(self.origin, np.full(len(kept) - known, origin, np.int8))
+        self.replaces = np.concatenate([self.replaces, np.broadcast_to(replaces, (unions.shape[0], 2))])[kept]
         self._derive()
         return np.searchsorted(kept, first[same[known:]])
 
@@ -104,7 +107,7 @@ class Candidates:
         """Drop all other candidates. Ids change, so do this before any are in use."""
         kept = np.flatnonzero(self.origin == Origin.FIRST_CHOICE)
         self.members, self.sums, self.origin = self.members[kept], self.sums[kept], self.origin[kept]
-        self.regions = self._regions()
+        self.regions, self.replaces = self._regions(), self.replaces[kept]
         self._derive()
 
     def overlap(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:

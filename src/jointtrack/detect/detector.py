@@ -17,6 +17,8 @@ from jointtrack.detect.images import Brightness, brightness_levels, compress, qu
 from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP, Maps
 from jointtrack.detect.networks import networks
 
+_TILE_PIXELS = {2: 2**20, 3: 2**23}  # without the overlap, which would be most of a smaller volume
+
 
 @dataclass(frozen=True)
 class DetectorSettings:
@@ -72,8 +74,9 @@ class Detector(nn.Module):
         output = self.network(functional.pad(compress(images), padding))
         return output[(..., *map(slice, shape))]
 
-    def tiled(self, image: Tensor, tile_pixels: int = 2**20) -> Tensor:
+    def tiled(self, image: Tensor, tile_pixels: int | None = None) -> Tensor:
         """The output for one frame, shape (2, *space), computed in overlapping tiles to bound memory."""
+        tile_pixels = tile_pixels or _TILE_PIXELS[image.ndim]
         if image.numel() <= tile_pixels:
             return self(image[None, None])[0]
         stride = self.network.stride

@@ -42,10 +42,18 @@ class Brightness:
         step = frames.size // _SAMPLE_SIZE | 1
         while math.gcd(step, frames.shape[-1]) > 1:  # or the sample would miss whole columns
             step += 2
-        sample = np.stack([frame.ravel()[::step] for frame in frames]).astype(np.float32)
+        flat = frames.reshape(len(frames), -1)
+        sample = flat[:, ::step].astype(np.float32)
         self.median = np.median(sample, axis=1)
         deviation = np.abs(sample - self.median[:, None])
-        self.spread = float(np.quantile(deviation, 0.999) or deviation.max() or 1)
+        noise = np.median(deviation, axis=1, keepdims=True)
+        usual = noise[:, 0] <= 3 * np.median(noise)  # not a flash
+        # In a sparse movie even the top thousandth is noise, so also see what stands out in two pixels.
+        beside = flat[:, np.minimum(np.arange(0, flat.shape[1], step) + 1, flat.shape[1] - 1)]
+        lasting = np.minimum(deviation, np.abs(beside - self.median[:, None]))
+        striking = lasting[(lasting > 8 * noise) & usual[:, None]]
+        top = np.quantile(deviation[usual], 0.999)
+        self.spread = float(max(top, np.quantile(striking, 0.8) if len(striking) else 0) or 1)
 
     def frame(self, t: int, shape: tuple[int, ...], device: torch.device) -> Tensor:
         """Frame `t`, normalised, moved by `offset` and resampled to `shape`."""

@@ -19,7 +19,6 @@ SUMS = np.dtype(
         ("position", "f8", 3),
         ("products", "f8", 9),
         ("foreground", "f8"),
-        ("distance", "f8"),
         ("brightness", "f8"),
         ("brightness_squared", "f8"),
         ("discrepancy", "f8"),
@@ -122,7 +121,6 @@ def measure(
                     for b in range(3):
                         sums.products[3 * a + b] += place[a] * place[b]
                 sums.foreground += foreground[t, z, y, x]
-                sums.distance += predicted
                 sums.brightness += brightness[t, z, y, x]
                 sums.brightness_squared += float(brightness[t, z, y, x]) ** 2
                 if predicted > sums.peak:

@@ -25,7 +25,7 @@ class Cuts:
 
 @dataclass(frozen=True)
 class Searches:
-    """Look in each frame for a cell with the shape of a template, at a position, outside the `taken` pieces."""
+    """Look in each frame for a cell shaped like a template, at a position, outside the `taken` pieces."""
 
     template: np.ndarray
     frame: np.ndarray
@@ -46,7 +46,7 @@ def propose(candidates: Candidates, requests: Requests) -> None:
     """Add the candidates that the requests lead to."""
     _search(candidates, requests.searches)
     one, other = requests.joins.T
-    candidates.add(candidates.members[one] + candidates.members[other], Origin.JOINED)
+    candidates.add(candidates.members[one] + candidates.members[other], Origin.JOINED, requests.joins)
     _cut(candidates, requests.cuts)
 
 
@@ -82,7 +82,9 @@ def _cut(candidates: Candidates, cuts: Cuts) -> None:
     parents = _make_pieces(candidates, piece[moved], frame[moved], place[moved])
     heirs = incidence(parents, known + np.arange(len(parents)), (len(candidates.pieces),) * 2)
     candidates.members = candidates.members + candidates.members @ heirs
-    candidates.add(_unions(candidates, 2 * row + ahead, candidates.labels[frame, *place.T]), Origin.CUT)
+    halves = _unions(candidates, 2 * row + ahead, candidates.labels[frame, *place.T])
+    whole = cuts.cell[np.unique(2 * row + ahead) // 2]
+    candidates.add(halves, Origin.CUT, np.stack([whole, np.full_like(whole, -1)], axis=1))
 
 
 def _search(candidates: Candidates, searches: Searches) -> None:
@@ -93,17 +95,12 @@ def _search(candidates: Candidates, searches: Searches) -> None:
     row, place = row[in_view], place[in_view]
     frame = searches.frame[row]
     piece = candidates.labels[frame, *place.T]
-    usable = ~searches.taken[piece] & (
-        as_volumes(candidates.maps.foreground)[frame, *place.T] >= level_of(_FAINTEST)
-    )
-    first_claim = np.zeros(len(row), bool)
-    first_claim[
-        np.unique(np.ravel_multi_index((frame, *place.T), candidates.labels.shape), return_index=True)[1]
-    ] = True
-    usable &= first_claim
-    found = (
-        np.bincount(row, usable, len(searches.frame)) >= _LEAST_FOUND * candidates.count[searches.template]
-    )
+    level = as_volumes(candidates.maps.foreground)[frame, *place.T]
+    # Where two searches meet, the first gets the pixel.
+    _, first = np.unique(np.ravel_multi_index((frame, *place.T), candidates.labels.shape), return_index=True)
+    usable = np.isin(np.arange(len(row)), first) & ~searches.taken[piece] & (level >= level_of(_FAINTEST))
+    expected = candidates.count[searches.template]
+    found = np.bincount(row, usable, len(expected)) >= _LEAST_FOUND * expected
     usable &= found[row]
     fresh = usable & (piece == 0)
     _make_pieces(candidates, row[fresh], frame[fresh], place[fresh])

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from jointtrack.core.geometry import edge_distance
 from jointtrack.core.registry import Registry
 from jointtrack.detect.candidates import Origin
 from jointtrack.detect.images import BRIGHTNESS_LEVELS
@@ -19,21 +20,30 @@ from jointtrack.joint.neighbours import Neighbourhood
 _JITTER = 0.05  # in diameters: smaller steps say little
 
 
+def _mean(sums: np.ndarray, total: str, count: str = "count") -> np.ndarray:
+    return sums[total] / sums[count].clip(min=1)
+
+
 class Appearance(Neighbourhood):
     """Measurements of each candidate that several features share."""
 
-    def mean(self, total: str, count: str = "count") -> np.ndarray:
-        return self.candidates.sums[total] / self.candidates.sums[count].clip(min=1)
+    @cached_property
+    def inland(self) -> np.ndarray:
+        """The distance to the frame's edge."""
+        candidates = self.candidates
+        pixels = edge_distance(candidates.position / candidates.spacing, candidates.labels.shape)
+        return pixels * candidates.spacing[-1] / candidates.unit
 
     @cached_property
     def brightness(self) -> np.ndarray:
         """About the logarithm of the contrast, so that differences are ratios."""
-        levels = self.mean("brightness")
+        levels = _mean(self.candidates.sums, "brightness")
         return (levels - 128) / BRIGHTNESS_LEVELS if levels.any() else levels * np.nan
 
     @cached_property
     def texture(self) -> np.ndarray:
-        variance = (self.mean("brightness_squared") - self.mean("brightness") ** 2).clip(min=0)
+        sums = self.candidates.sums
+        variance = (_mean(sums, "brightness_squared") - _mean(sums, "brightness") ** 2).clip(min=0)
         return np.log1p(np.sqrt(variance)) + 0 * self.brightness
 
     @cached_property
@@ -70,6 +80,10 @@ class Variables:
         """The mean over the targets, less the source's value."""
         ends = self.at(values)
         return ends[1:].mean(axis=0) - ends[0]
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        return self.of_cell(self.of.candidates.sums)
 
     @cached_property
     def shared(self) -> np.ndarray:
@@ -120,37 +134,37 @@ def brightness_texture(v: Variables) -> np.ndarray:
 
 @feature
 def foreground(v: Variables) -> np.ndarray:
-    return v.of_cell(v.of.mean("foreground"))
+    return _mean(v.sums, "foreground")
 
 
 @feature
 def peak_distance(v: Variables) -> np.ndarray:
-    return v.of_cell(v.of.candidates.sums["peak"])
+    return v.sums["peak"]
 
 
 @feature
 def discrepancy(v: Variables) -> np.ndarray:
     """(5.13), per pixel."""
-    return np.log1p(v.of_cell(v.of.mean("discrepancy")))
+    return np.log1p(_mean(v.sums, "discrepancy"))
 
 
 @feature
 def contact(v: Variables) -> np.ndarray:
     """The share of the outline that runs through the blob."""
-    return v.of_cell(v.of.mean("contact", "rim"))
+    return _mean(v.sums, "contact", "rim")
 
 
 @feature
 def contact_height(v: Variables) -> np.ndarray:
     """High if the network sees no boundary where the outline runs through the blob."""
-    return v.of_cell(v.of.mean("contact_distance", "contact")) / (peak_distance(v) + 1)
+    return _mean(v.sums, "contact_distance", "contact") / (peak_distance(v) + 1)
 
 
 @feature
 def seam_depth(v: Variables) -> np.ndarray:
     """High if the network sees a boundary between the cell's own pieces."""
-    depth = 1 - v.of_cell(v.of.mean("seam_distance", "seam")) / (peak_distance(v) + 1)
-    return depth * (v.of_cell(v.of.candidates.sums["seam"]) > 0)
+    depth = 1 - _mean(v.sums, "seam_distance", "seam") / (peak_distance(v) + 1)
+    return depth * (v.sums["seam"] > 0)
 
 
 @feature

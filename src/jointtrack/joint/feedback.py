@@ -66,7 +66,9 @@ def requests(
             _follow(onward, host, length), lost, back[host], np.arange(length)[:, None]
         )
         cuts.append(np.stack(pair, axis=2).reshape(-1, 4))
-        joins.append(np.stack([_follow(back, cell, length).ravel() for cell in (lost, back[host])], axis=1))
+        # Only a track that is short enough to be absorbed whole: joining part of one just delays a division.
+        tracks = np.stack([_follow(back, cell, length) for cell in (lost, back[host])], axis=2)
+        joins.append(tracks[:, tracks[-1, :, 0] == NONE].reshape(-1, 2))
 
     cut = np.concatenate(cuts)
     cut = cut[(cut[:, 0] != NONE) & ~np.isin(cut[:, 0], asked)]

@@ -1,6 +1,7 @@
 """From the evidence about each variable to its energy."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jointtrack.core.errors import InputError
-from jointtrack.core.geometry import edge_distance
 from jointtrack.detect.candidates import Origin
 from jointtrack.joint.features import Appearance, Variables, features
 from jointtrack.joint.terms import GaussianTerm, terms
@@ -20,46 +20,41 @@ _AT_THE_EDGE = 0.3  # of the cost of appearing or vanishing, for a cell that is 
 
 @dataclass(frozen=True)
 class PotentialSettings:
-    """`terms` is a name in `terms`, `features` has a list of names for each of KINDS, and `costs` a value for
-    each of COSTS. Learning starts from those costs and from `motion_weight`."""
+    """
+    Attributes:
+        terms: A name in `terms`.
+        features: A list of names for each of KINDS.
+        costs: A value for each of COSTS. Learning starts from these, and from `motion_weight`.
+        overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector's opinion.
+    """
 
     terms: str
     features: dict[str, list[str]]
     costs: dict[str, float]
     motion_weight: float
+    overruling: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """About variables of one kind: their features, and how many of each of COSTS they are charged."""
 
     features: Tensor
     charges: Tensor
 
-    def __getitem__(self, rows: Tensor | np.ndarray) -> "Evidence":
-        return Evidence(self.features[rows], self.charges[rows])
-
 
 def _charges(kind: str, v: Variables) -> np.ndarray:
     """A cell pays for appearing and vanishing; a transition takes that back from the ends it joins."""
-    candidates, frame = v.of.candidates, v.of.frame
-    pixels = edge_distance(candidates.position / candidates.spacing, candidates.labels.shape)
-    inland = (pixels * candidates.spacing[-1] / candidates.unit).clip(_AT_THE_EDGE, 1)
-    appear, vanish = v.at(inland * (frame > 0)), v.of_cell(inland * (frame < len(candidates.labels) - 1))
+    candidates, frame = v.of.candidates, v.at(v.of.frame)
+    inland = v.at(v.of.inland).clip(_AT_THE_EDGE, 1)
+    appear, vanish = inland * (frame > 0), inland[0] * (frame[0] < len(candidates.labels) - 1)
     if kind == "cell":
         is_new = v.of_cell(candidates.origin) > Origin.ALTERNATIVE
         charged = {"cell": 1, "appear": appear[0], "vanish": vanish, "feedback": is_new}
     else:
-        gap = v.change(frame) - 1
-        charged = {
-            "appear": -appear[1:].sum(axis=0),
-            "vanish": -vanish,
-            "gap": gap,
-            "division": kind == "division",
-        }
-    return np.stack(
-        [np.broadcast_to(charged.get(cost, 0), len(v.ids)) for cost in COSTS], 1, dtype=np.float32
-    )
+        charged = {"appear": -appear[1:].sum(axis=0), "vanish": -vanish}
+        charged |= {"gap": frame[1] - frame[0] - 1, "division": kind == "division"}
+    columns = [np.broadcast_to(charged.get(cost, 0), len(v.ids)) for cost in COSTS]
+    return np.stack(columns, axis=1, dtype=np.float32)
 
 
 class Potentials(nn.Module):
@@ -84,16 +79,14 @@ class Potentials(nn.Module):
         )
         self.motion = GaussianTerm(2)
         self.costs = nn.Parameter(torch.tensor([float(settings.costs[name]) for name in COSTS]))
-        self.weights = nn.Parameter(
-            torch.tensor([1.0, 0.5, 0.5, settings.motion_weight])
-        )  # a, b, c and motion
+        # a, b, c and the weight of motion
+        self.weights = nn.Parameter(torch.tensor([1.0, 0.5, 0.5, settings.motion_weight]))
 
     def evidence(self, kind: str, appearance: Appearance, ids: np.ndarray) -> Evidence:
         variables = Variables(appearance, ids[:, : KINDS[kind]])
         values = np.stack([feature(variables) for feature in self.features[kind]], 1, dtype=np.float32)
-        return Evidence(
-            *(torch.from_numpy(a).to(self.costs.device) for a in (values, _charges(kind, variables)))
-        )
+        arrays = values, _charges(kind, variables)
+        return Evidence(*(torch.from_numpy(array).to(self.costs.device) for array in arrays))
 
     def forward(self, kind: str, evidence: Evidence) -> Tensor:
         """Energies, shape (variables,). Lower is more likely."""
@@ -106,6 +99,11 @@ class Potentials(nn.Module):
         else:
             energy = -b * z - c * functional.logsigmoid(z)
         return energy + evidence.charges @ self.costs
+
+    def end_costs(self, evidence: Evidence) -> Tensor:
+        """The part of the energies that is for appearing and vanishing."""
+        ends = slice(COSTS.index("appear"), COSTS.index("vanish") + 1)
+        return evidence.charges[:, ends] @ self.costs[ends]
 
     def motion_weights(self) -> Tensor:
         """For `problem.motion_basis`."""

@@ -15,7 +15,7 @@ from jointtrack.simulate.colony import MITOTIC_BRIGHTNESS
 from jointtrack.simulate.render import annotate, expose, paint_all
 from jointtrack.simulate.settings import Settings, checked
 
-LOOK = Settings(shape=(96, 96), frames=14)
+LOOK = Settings(shape=(96, 96), frames=14, unevenness=0.07)  # the usual slope of light, in a smaller field
 RADIUS = LOOK.diameter / 2
 ALONG_X = np.array([0.0, 1.0])
 
@@ -54,7 +54,7 @@ def split_cell(seed: int = 0) -> tuple[Movie, Truth]:
     return expose(light, LOOK, rng), annotate(owners, bodies)
 
 
-def faint_cell(seed: int = 0, contrast: float = 0.1) -> tuple[Movie, Truth]:
+def faint_cell(seed: int = 0, contrast: float = 0.07) -> tuple[Movie, Truth]:
     """In `FAINT_FRAME`, a cell keeps only the share `contrast` of its light."""
     rng = np.random.default_rng(seed)
     cell = _cell(rng, 1, RADIUS)

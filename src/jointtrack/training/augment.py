@@ -89,7 +89,7 @@ class Augmentation:
             * self.foreground
             * _blurred(foreground, 0.5 + 2 * float(torch.rand(())))
         )
-        image = image + contrast * (glow + uniform() * self.shading * field(side))
+        image = image + contrast * (glow + uniform() * self.shading * field(side // 2))
         image = torch.where(
             sometimes(self.defocus), _blurred(image, 0.5 + 1.5 * float(torch.rand(()))), image
         )

@@ -10,6 +10,7 @@ from jointtrack.training.sequences import Annotated, hold_back
 from jointtrack.training.settings import DataSettings
 
 _FIRST_SIMULATED_SEED = 1_000_000  # far from the seeds that people try a model on
+_SCARCE = 8  # with fewer outlined frames than this, the detector needs them all
 
 
 def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
@@ -46,7 +47,11 @@ def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
                 f"Sequence {name} has {length} frames of {movie.shape}, but its truth has "
                 f"{len(truth.markers)} of {truth.markers[0].shape}. Give a marker image for each frame."
             )
-        blocks = hold_back(length, 0 if checked else data.held_back, data.blocks)
+        if data.border and 2 * data.border >= min(movie.shape[-2:]):
+            raise InputError(f"data.border={data.border} leaves nothing of frames of {movie.shape}.")
+        outlined = {*truth.silver, *truth.gold}
+        scarce = outlined if len(outlined) < _SCARCE else set()
+        blocks = hold_back(length, 0 if checked else data.held_back, data.blocks, scarce)
         sequences.append(
             Annotated(name, movie, truth, [range(length)] if name in checked else blocks, data.border)
         )

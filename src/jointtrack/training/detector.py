@@ -18,7 +18,7 @@ from jointtrack.training.muon import Muon
 from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN
 
 _DISTANCE_WEIGHT = 8.0
-_SHARE_AROUND_CELLS = 0.8
+_SHARE_AROUND_CELLS = 0.7
 
 
 class Crops(IterableDataset):

@@ -1,15 +1,16 @@
 """The first stage: train the detector."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.training.budget import Budget
 from jointtrack.training.detector import Crops, DetectorTraining
-from jointtrack.training.sequences import Annotated, outline_offset, spread_out
+from jointtrack.training.sequences import cell_diameter, outline_offset, spread_out
 from jointtrack.training.stage import Run
 from jointtrack.training.targets import examples
 
@@ -19,35 +20,22 @@ _CHECKED_FRAMES = 3
 _CHECK_EVERY = 500
 
 
-def new_detector(run: Run) -> Detector:
+def prepare_detector(run: Run, start: Detector | None) -> Detector:
+    """A new detector, or `start`, of which the network and its working scale are kept."""
     wanted = run.settings.detector
-    diameter = float(np.median([sequence.cell_diameter for sequence in run.sequences]))
+    changes: dict[str, Any] = {"threshold": wanted.threshold, "outline": wanted.outline}
+    if "detector" in run.settings.stages:
+        changes |= {"cell_diameter": cell_diameter(run.sequences), "offset": outline_offset(run.sequences)}
+    if start is not None:
+        start.settings = replace(start.settings, **changes)
+        return start
+    diameter, ndim = changes["cell_diameter"], len(run.sequences[0].movie.shape)
     working = wanted.working_diameter or min(diameter, math.sqrt(_AMPLE_DIAMETER * diameter))
-    ndim = len(run.sequences[0].movie.shape)
-    settings = DetectorSettings(
-        wanted.network,
-        wanted.options,
-        ndim,
-        diameter,
-        working,
-        wanted.truncation,
-        wanted.threshold,
-        wanted.outline,
-        outline_offset(run.sequences),
-    )
+    changes |= {"working_diameter": working, "truncation": wanted.truncation}
     try:
-        return Detector(settings)
+        return Detector(DetectorSettings(wanted.network, wanted.options, ndim, **changes))
     except TypeError as error:
         raise InputError(f"detector.options do not suit the network {wanted.network}: {error}.") from error
-
-
-def _frames(sequence: Annotated) -> tuple[list[int], list[int]]:
-    """Outlined frames to train on and to check on. If there are only a few, training takes them all."""
-    outlined = sequence.outlined_frames
-    training = sorted(set(outlined).intersection(sequence.training_frames))
-    if len(training) < 4 and sequence.training_frames:
-        return outlined, []
-    return training, spread_out(sorted(set(outlined) - set(training)), _CHECKED_FRAMES)
 
 
 def train_detector(detector: Detector, run: Run, budget: Budget) -> int:
@@ -56,11 +44,11 @@ def train_detector(detector: Detector, run: Run, budget: Budget) -> int:
     training: list[Tensor] = []
     held_back: list[Tensor] = []
     for sequence in run.sequences:
-        frames, checked = _frames(sequence)
         pixels = math.prod(settings.grid(sequence.movie)[0])
         most = math.ceil(1e6 * wanted.megapixels / len(run.sequences) / pixels)
-        training += examples(sequence, spread_out(frames, most), settings, run.device)
-        held_back += examples(sequence, checked, settings, run.device)
+        unseen = sorted(set(sequence.outlined_frames).difference(sequence.training_frames))
+        training += examples(sequence, sequence.surveyed_frames(most), settings, run.device)
+        held_back += examples(sequence, spread_out(unseen, _CHECKED_FRAMES), settings, run.device)
 
     stride = detector.network.stride
     side = stride * round(

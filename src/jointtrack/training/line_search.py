@@ -21,7 +21,7 @@ class BacktrackingDescent(torch.optim.Optimizer):
         for size in [2 * group["lr"] / 2**halvings for halvings in range(20)] + [0.0]:
             for weight, value, gradient in start:
                 weight.copy_(value - size * gradient)
-            if size and evaluate() <= loss - 1e-4 * size * slope:
+            if size and evaluate() <= loss - 0.3 * size * slope:
                 group["lr"] = size
                 break
         return loss

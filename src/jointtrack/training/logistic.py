@@ -1,8 +1,8 @@
 """The start of learning: each term alone learns to tell right variables from wrong ones."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytorch_lightning as pl
@@ -20,6 +20,8 @@ from jointtrack.joint.potentials import KINDS, Potentials
 from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE, linked_neighbours, motion_basis
 from jointtrack.training.matching import Matching
 
+_FAR = 100.0  # cell diameters
+_DOUBT = 1e-3  # in each label; clean data would otherwise teach odds that no other movie bears out
 _BATCH = 256  # of each class
 _WITHOUT_IMAGE = 0.15  # the share of transitions that are shown as if only masks had been given
 
@@ -28,6 +30,11 @@ _WITHOUT_IMAGE = 0.15  # the share of transitions that are shown as if only mask
 class Examples:
     features: Tensor
     on: Tensor
+
+    @classmethod
+    def joined(cls, parts: Iterable["Examples"]) -> "Examples":
+        features, on = zip(*((part.features, part.on) for part in parts), strict=True)
+        return cls(torch.cat(features), torch.cat(on))
 
 
 def labelled(
@@ -38,7 +45,8 @@ def labelled(
     Transitions are learned between true cells only; among all candidates they would relearn what a cell is.
     """
     appearance, batches, right = Appearance(candidates), [], []
-    for kind, ids in variables(appearance, 0, limits):
+    # Cells that lie far apart offer no wrong link within reach to learn from, so the reach is lifted.
+    for kind, ids in variables(appearance, 0, replace(limits, max_step=_FAR)):
         if kind == "cell":
             ids = ids[matching.is_known[ids[:, 0]]]
             on = matching.is_true[ids[:, 0]]
@@ -57,7 +65,8 @@ def labelled(
     tracklets = np.column_stack([before, ids[:, :SECOND]])[inner]
     roots = motion_basis(tracklets, candidates.frame, appearance.position, candidates.count)[:, 1::2]
     batches.append(("motion", Examples(torch.from_numpy(roots).float(), torch.from_numpy(on[inner]))))
-    return batches, int((np.unique(matching.node[ids[on, FIRST:]]) != NONE).sum())
+    kept = ids[on & (appearance.distance(ids[:, SOURCE], ids[:, FIRST]) <= limits.max_step)]
+    return batches, int((np.unique(matching.node[kept[:, FIRST:]]) != NONE).sum())
 
 
 def adapt(potentials: Potentials, examples: dict[str, Examples]) -> None:
@@ -121,8 +130,9 @@ class LogisticTraining(pl.LightningModule):
         for kind, (off, on) in batch.items():
             term, (wrong, right) = self.terms[kind], self.counts[kind]
             # Balancing shifts the log-odds by a known amount; the term keeps the true ones.
-            z_off, z_on = (term(torch.cat([off, on])) + math.log(wrong / right)).split([len(off), len(on)])
-            fit = (functional.softplus(z_off).sum() + functional.softplus(-z_on).sum()) / _BATCH
+            z = term(torch.cat([off, on])) + math.log(wrong / right)
+            target = torch.cat([z.new_full((len(off),), _DOUBT), z.new_full((len(on),), 1 - _DOUBT)])
+            fit = functional.binary_cross_entropy_with_logits(z, target, reduction="sum") / _BATCH
             weights = sum(w.square().sum() for name, w in term.named_parameters() if name.endswith("weight"))
             losses[f"logistic/{kind}"] = fit + self.prior * weights / min(wrong, right)
         self.log_dict(losses, batch_size=_BATCH)

@@ -62,7 +62,7 @@ class LossDecreaseTraining(pl.LightningModule):
         return torch.optim.Adam(groups, self.lr)
 
     def gain(self, steps: Steps) -> Tensor:
-        change = steps.change * energies(self.potentials, steps.evidence)[steps.variable]
+        change = steps.change * energies(self.potentials, steps.evidence, steps.relief)[steps.variable]
         energy = torch.zeros_like(steps.gain).index_add(0, steps.proposal, change)
         return expected_gain(energy, steps.gain, steps.step, steps.count)
 

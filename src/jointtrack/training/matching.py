@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from jointtrack.core.geometry import edge_distance, nearest_resize
-from jointtrack.core.truth import Truth
+from jointtrack.core.geometry import edge_distance, nearest_resize, rescaled
+from jointtrack.core.truth import UNLABELLED, Truth
 from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.maps import Maps
 from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE
@@ -45,11 +45,7 @@ class Window:
             present = present[np.argsort(lineage.label[present])]
             pixels = np.nonzero(np.isin(markers, lineage.label[present]))
             nodes.append(present[np.searchsorted(lineage.label[present], markers[pixels])])
-            scaled = [
-                (2 * along + 1) * new // (2 * old)
-                for along, old, new in zip(pixels, shape, grid[1:], strict=True)
-            ]
-            places.append(np.ravel_multi_index((t, *scaled), grid))
+            places.append(np.ravel_multi_index((t, *rescaled(pixels, shape, grid[1:])), grid))
         return np.concatenate(nodes), np.concatenate(places)
 
     @cached_property
@@ -58,6 +54,8 @@ class Window:
         grid, cells, places, numbered = self.maps.foreground.shape, [np.zeros(0, int)], [np.zeros(0, int)], 0
         for t in set(self.frames).intersection(self.sequence.outlined_frames):
             labels = nearest_resize(self.sequence.outlines(t), grid[1:]).ravel()
+            if (labels == UNLABELLED).any():  # a slice cannot be compared with a whole candidate
+                continue
             inside = np.flatnonzero(labels > 0)
             present, cell = np.unique(labels[inside], return_inverse=True)
             cells.append(cell + numbered)

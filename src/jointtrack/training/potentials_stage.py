@@ -6,13 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from jointtrack.analysis.scores import score
-from jointtrack.core.errors import InputError
-from jointtrack.joint.potentials import KINDS
+from jointtrack.joint.potentials import COSTS, KINDS, Potentials
 from jointtrack.pipeline.cells import find_candidates
-from jointtrack.pipeline.model import Model
+from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
 from jointtrack.sampling.kernel import Launcher
@@ -26,6 +24,8 @@ from jointtrack.training.steps import Lesson, Steps
 log = logging.getLogger(__name__)
 
 _MOST_STEPS = 40_000  # of the sampler, to learn from
+_FEWEST_RIGHT, _FEWEST_WRONG = 3, 20  # examples, to learn a term from
+_NEVER = 100.0  # a cost
 
 
 def _tracking(model: Model, run: Run, border: int = 0) -> Tracking:
@@ -34,10 +34,25 @@ def _tracking(model: Model, run: Run, border: int = 0) -> Tracking:
     return Tracking(model, options, Launcher(run.device), Recorder(quiet=True))
 
 
+def _make_up_for(kind: str, potentials: Potentials, examples: Examples) -> None:
+    """Too few examples leave a term that says the same of everything. The bundled model's is better."""
+    seen = f"The training frames show {examples.on.sum()} right and {(~examples.on).sum()} wrong {kind}s"
+    bundled, settings = Model.load(BUNDLED).potentials, potentials.settings
+    if (bundled.settings.terms, bundled.settings.features[kind]) == (settings.terms, settings.features[kind]):
+        log.warning("%s, too few to learn from. That part comes from the bundled model.", seen)
+        potentials.terms[kind].load_state_dict(bundled.terms[kind].state_dict())
+    elif kind == "division" and not examples.on.any():
+        log.warning("%s, so this model will find none.", seen)
+        potentials.costs.data[COSTS.index("division")] = _NEVER
+    else:
+        log.warning("%s, which may be too few to learn from.", seen)
+
+
 def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]:
     """Logistic training. Returns what the data say about the tables and about divisions."""
     learner, potentials = run.settings.learner, model.potentials
     limits = run.settings.tracker.limits(model.max_step, run.settings.max_gap)
+    limits = replace(limits, divisions=max(limits.divisions, 1))
     batches, kept, possible = [], 0, 0
     for window in windows:
         candidates = find_candidates(model.detector, window.maps, Launcher(run.device))
@@ -46,36 +61,27 @@ def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]
         batches += found
         kept, possible = kept + edges, possible + matching.possible_edges()
     if not kept:
-        raise InputError("The detector finds no true cell in two frames running. Train it for longer.")
-    examples = {}
-    for kind in [*KINDS, "motion"]:
-        parts = [part for name, part in batches if name == kind]
-        none = Examples(
-            torch.zeros(0, len(learner.potentials.features.get(kind, "ps"))), torch.zeros(0).bool()
-        )
-        examples[kind] = Examples(
-            *map(torch.cat, zip(*((p.features, p.on) for p in parts or [none]), strict=True))
-        )
-    if not examples["division"].on.any():
-        log.warning("The training frames show no division, so this model will find none.")
+        log.warning("The detector finds no true cell in two frames running. Train it for longer, with init=.")
+    examples = {
+        kind: Examples.joined(part for k, part in batches if k == kind) for kind in [*KINDS, "motion"]
+    }
+
     adapt(potentials.cpu(), examples)
     data = BalancedBatches(examples, potentials.settings.features, run.settings.seed)
-    run.fit(
-        LogisticTraining(potentials, data, learner.prior, learner.logistic_steps),
-        data,
-        max_steps=learner.logistic_steps,
-    )
+    module = LogisticTraining(potentials, data, learner.prior, learner.logistic_steps)
+    run.fit(module, data, max_steps=learner.logistic_steps)
+    potentials.cpu()
+    for kind in KINDS:
+        if examples[kind].on.sum() < _FEWEST_RIGHT or (~examples[kind].on).sum() < _FEWEST_WRONG:
+            _make_up_for(kind, potentials, examples[kind])
     model.to(run.device)
-    return {"true_edges_kept": kept / possible, "true_divisions": int(examples["division"].on.sum())}
+    return {"true_edges_kept": kept / max(possible, 1), "true_divisions": int(examples["division"].on.sum())}
 
 
 def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget: Budget) -> dict[str, Any]:
     """Returns the steps reached and kept; none if there is no time, or no held-back frame to choose by."""
-    learner, tracking, rng = (
-        run.settings.learner,
-        _tracking(model, run),
-        np.random.default_rng(run.settings.seed),
-    )
+    learner, tracking = run.settings.learner, _tracking(model, run)
+    rng = np.random.default_rng(run.settings.seed)
     checked: list[Lesson] = []
     batches: list[Steps] = []
     preparation = budget.share(0.6)
@@ -90,6 +96,7 @@ def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget
         else:
             batches += lesson.batches(learner.batch_size, _MOST_STEPS // len(windows), rng)
     if not (checked and batches):
+        log.warning("Expected loss decrease is left out, for lack of time or of held-back frames.")
         return {"loss_decrease_steps": 0, "loss_decrease_kept": 0}
 
     def held_back_loss() -> float:

@@ -15,14 +15,16 @@ from jointtrack.pipeline.model import Model, model_file
 from jointtrack.pipeline.record import Recorder
 from jointtrack.training.budget import Budget
 from jointtrack.training.data import load_sequences
-from jointtrack.training.detector_stage import new_detector, train_detector
+from jointtrack.training.detector_stage import prepare_detector, train_detector
 from jointtrack.training.potentials_stage import held_back_scores, learn_by_loss_decrease, learn_terms
+from jointtrack.training.sequences import longest_step
 from jointtrack.training.settings import TrainingSettings
 from jointtrack.training.stage import Run
 from jointtrack.training.windows import windows
 
 # Shares of the time that is left when each starts.
 _DETECTOR, _MAPS, _LOSS_DECREASE = 0.78, 0.2, 0.7
+_LEAST_MAX_STEP = 1.5  # cell diameters
 _LATER_STAGES = 45  # seconds that a short run keeps for them, since compiling may fall there
 
 
@@ -51,11 +53,14 @@ def train(settings: TrainingSettings, started: float | None = None) -> Model:
 
 def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
     settings = run.settings
-    potentials = Potentials(settings.learner.potentials)
-    max_step = max(sequence.max_step for sequence in run.sequences if sequence.training_frames)
-    model = Model.load(settings.init) if settings.init else Model(new_detector(run), potentials, max_step)
-    if "potentials" in settings.stages:
-        model.potentials, model.max_step = potentials, max_step
+    start = Model.load(settings.init) if settings.init else None
+    detector = prepare_detector(run, start and start.detector)
+    if start and "potentials" not in settings.stages:
+        model = start
+    else:
+        max_step = max(longest_step(run.sequences) / detector.settings.cell_diameter, _LEAST_MAX_STEP)
+        record = {"detector_steps": start.record["detector_steps"]} if start else {}
+        model = Model(detector, Potentials(settings.learner.potentials), max_step, record)
     model.to(run.device)
 
     if "detector" in settings.stages:
@@ -73,7 +78,6 @@ def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
                 rest = budget.share(_LOSS_DECREASE, settings.learner.steps)
                 model.record |= learn_by_loss_decrease(model, parts, run, rest)
     with recorder.stage("validation"):
-        model.record["held_back"] = held_back_scores(
-            model, [part for part in parts if part.is_held_back], run
-        )
+        held_back = [part for part in parts if part.is_held_back]
+        model.record["held_back"] = held_back_scores(model, held_back, run)
     return model.to(torch.device("cpu"))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from scipy import ndimage
 from jointtrack.core.errors import InputError
 from jointtrack.core.geometry import ball_diameter, edge_distance, regions
 from jointtrack.core.movie import Movie
-from jointtrack.core.truth import Truth
+from jointtrack.core.truth import UNLABELLED, Truth
 from jointtrack.detect.images import shifted
 
 _SURVEYED_FRAMES = 24
@@ -48,16 +48,24 @@ class Annotated:
 
     def outlines(self, t: int) -> np.ndarray:
         """The densest label image that there is for an outlined frame."""
-        return self.truth.silver[t] if t in self.truth.silver else self.truth.gold[t]
+        outlines = self.truth.silver[t] if t in self.truth.silver else self.truth.gold[t]
+        if outlines.shape != self.movie.shape:
+            raise InputError(
+                f"The masks of frame {t} of sequence {self.name} have shape {outlines.shape}, "
+                f"but the frame has {self.movie.shape}. Give the masks of this movie."
+            )
+        return outlines
 
-    @cached_property
-    def cell_diameter(self) -> float:
-        """The median, in pixels along x."""
-        sizes = [regions(self.outlines(t))[1] for t in spread_out(self.outlined_frames, _SURVEYED_FRAMES)]
-        if not sum(map(len, sizes)):
-            raise InputError(f"Sequence {self.name} has no outlined cells. Put masks in {self.name}_GT/SEG.")
-        volume = np.median(np.concatenate(sizes)) * np.prod(self.movie.spacing)
-        return float(ball_diameter(volume, len(self.movie.shape)))
+    def surveyed_frames(self, most: int) -> list[int]:
+        """Outlined frames that training may look at."""
+        return spread_out(sorted(set(self.outlined_frames).intersection(self.training_frames)), most)
+
+    def diameters(self, t: int) -> np.ndarray:
+        """Of a frame's outlined cells, or their sections if only slices are outlined, in pixels along x."""
+        outlines, spacing = self.outlines(t), self.movie.spacing
+        parts = list(outlines) if (outlines == UNLABELLED).any() else [outlines]
+        sizes = np.concatenate([regions(part)[1] for part in parts])
+        return ball_diameter(sizes * np.prod(spacing[-parts[0].ndim :]), parts[0].ndim)
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -78,31 +86,40 @@ class Annotated:
         outermost = np.nanquantile(edge_distance(self.positions, self.movie.shape), 0.01)
         return int(min(outermost, min(self.movie.shape[-2:]) / 8))
 
-    @cached_property
-    def max_step(self) -> float:
-        """A bound on how far a cell moves in a frame, in cell diameters."""
+    def steps(self) -> np.ndarray:
+        """The length of each link that ends in a training frame, in pixels along x."""
         lineage = self.truth.lineage
-        later = np.flatnonzero(lineage.predecessor >= 0)
+        later = np.flatnonzero((lineage.predecessor >= 0) & np.isin(lineage.frame, self.training_frames))
         steps = (self.positions[later] - self.positions[lineage.predecessor[later]]) * self.movie.spacing
-        if not len(steps):
-            raise InputError(
-                f"The truth of sequence {self.name} links no cells, so tracking cannot be learned."
-            )
-        return max(
-            1.5 * float(np.nanquantile(np.linalg.norm(steps, axis=1), 0.999)) / self.cell_diameter, 1.5
-        )
+        return np.linalg.norm(steps, axis=1)
+
+
+def cell_diameter(sequences: list[Annotated]) -> float:
+    """The median, in pixels along x."""
+    found = [s.diameters(t) for s in sequences for t in s.surveyed_frames(_SURVEYED_FRAMES)]
+    if not sum(map(len, found)):
+        raise InputError(f"No cell is outlined. Put masks in {sequences[0].name}_GT/SEG.")
+    return float(np.median(np.concatenate(found)))
+
+
+def longest_step(sequences: list[Annotated]) -> float:
+    """A generous bound on how far a cell moves in a frame, in pixels along x."""
+    steps = np.concatenate([sequence.steps() for sequence in sequences])
+    if not len(steps):
+        raise InputError("The truth links no cells, so tracking cannot be learned. Check man_track.txt.")
+    return 1.5 * float(np.nanquantile(steps, 0.999))
 
 
 def outline_offset(sequences: list[Annotated]) -> tuple[int, int]:
     """The shift in (y, x) that best lays the images' edges on the outlines.
 
-    Outlines drawn on another channel, or by another program, can be a pixel off. Flipped crops would show that
-    offset in all directions, and teach blurred edges.
+    Outlines drawn on another channel, or by another program, can be a pixel off. Flipped crops would show
+    that offset in all directions, and teach blurred edges.
     """
     shifts = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda shift: math.hypot(*shift))
     agreement = np.zeros(len(shifts))
     for sequence in sequences:
-        for t in spread_out(sequence.outlined_frames, 8):
+        for t in sequence.surveyed_frames(8):
             image, outlines = (
                 ndimage.gaussian_gradient_magnitude(layer.astype(np.float32), 1, axes=(-2, -1))
                 for layer in (sequence.movie.frames[t], sequence.outlines(t) > 0)
@@ -111,9 +128,16 @@ def outline_offset(sequences: list[Annotated]) -> tuple[int, int]:
     return shifts[agreement.argmax()]  # type: ignore[return-value]
 
 
-def hold_back(length: int, share: float, blocks: int) -> list[range]:
-    """Evenly spaced blocks of at least three frames; fewer, or none, in a short movie."""
+def hold_back(length: int, share: float, blocks: int, spared: Collection[int] = ()) -> list[range]:
+    """Evenly spaced blocks of at least three frames that avoid the spared ones; fewer in a short movie."""
     blocks = min(blocks, int(share * length / 3))
-    size = round(share * length / max(blocks, 1))
-    starts = [round((k + 1) * length / (blocks + 0.5) - size / 2) for k in range(blocks)]
-    return [range(start, min(start + size, length)) for start in starts]
+    size, taken, found = round(share * length / max(blocks, 1)), set(spared), []
+    for k in range(blocks):
+        middle = (k + 1) * length / (blocks + 0.5)
+        free = [
+            range(t, t + size) for t in range(1, length - size + 1) if taken.isdisjoint(range(t, t + size))
+        ]
+        if free:
+            found.append(min(free, key=lambda block: abs(block.start + size / 2 - middle)))
+            taken.update(found[-1])
+    return found

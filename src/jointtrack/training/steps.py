@@ -21,13 +21,15 @@ class Steps:
     """A batch. Variables are ordered as KINDS, and the motion terms come last.
 
     Attributes:
-        evidence: Features and charges for each kind.
+        evidence: About the variables of each kind.
+        relief: `Graph.relief` of the cells.
         proposal, variable, change: The entries of a sparse matrix, proposals × variables.
         step: The step of each proposal, from 0.
         gain: Each proposal's decrease of loss (5.9).
     """
 
-    evidence: dict[str, list[Tensor]]
+    evidence: dict[str, Evidence]
+    relief: Tensor
     proposal: Tensor
     variable: Tensor
     change: Tensor
@@ -36,9 +38,9 @@ class Steps:
     count: int
 
 
-def energies(potentials: Potentials, evidence: dict[str, list[Tensor]]) -> Tensor:
-    parts = [potentials(kind, Evidence(*evidence[kind])) for kind in KINDS]
-    return torch.cat([*parts, potentials.motion_weights()])
+def energies(potentials: Potentials, evidence: dict[str, Evidence], relief: Tensor) -> Tensor:
+    cells, *transitions = (potentials(kind, evidence[kind]) for kind in KINDS)
+    return torch.cat([cells - relief.to(cells.device), *transitions, potentials.motion_weights()])
 
 
 class Lesson:
@@ -56,16 +58,14 @@ class Lesson:
             motion=np.zeros(MOTION_TERMS),
         )
 
-    def _evidence(self, variables: np.ndarray) -> tuple[dict[str, list[Tensor]], np.ndarray]:
+    def _evidence(self, variables: np.ndarray) -> tuple[dict[str, Evidence], np.ndarray]:
         """For cells and transitions, numbered as in a survey: their evidence, and the order that it is in."""
         problem, cells = self.problem, len(self.problem.frame)
         alone = np.column_stack([np.arange(cells), np.full((cells, 2), NONE)])
         ids = np.concatenate([alone, problem.transitions], dtype=np.int32)[variables]
         ends = (ids != NONE).sum(axis=1)
-        evidence = {}
-        for kind, count in KINDS.items():
-            found = self.tracker.graph.potentials.evidence(kind, self.appearance, ids[ends == count])
-            evidence[kind] = [found.features, found.charges]
+        gather = self.tracker.graph.potentials.evidence
+        evidence = {kind: gather(kind, self.appearance, ids[ends == count]) for kind, count in KINDS.items()}
         return evidence, variables[np.argsort(ends, kind="stable")]
 
     def states(self) -> list[State]:
@@ -98,14 +98,16 @@ class Lesson:
             gain.astype(np.float32),
         )
         proposal, variable, change, step_of, gains = map(torch.from_numpy, arrays)
-        return Steps(evidence, proposal, variable, change, step_of, gains, len(steps))
+        relief = torch.from_numpy(self.tracker.graph.relief[variables[variables < len(self.problem.frame)]])
+        return Steps(evidence, relief, proposal, variable, change, step_of, gains, len(steps))
 
     @torch.no_grad()
     def loss_now(self) -> float:
         """The loss of the mode that the search finds with the potentials as they now are."""
         problem, cells = self.problem, len(self.problem.frame)
         evidence, order = self._evidence(np.arange(cells + len(problem.transitions)))
-        values = energies(self.tracker.graph.potentials, evidence).cpu().numpy()
+        graph = self.tracker.graph
+        values = energies(graph.potentials, evidence, torch.from_numpy(graph.relief)).cpu().numpy()
         energy = np.empty(len(order), np.float32)
         energy[order] = values[: len(order)]
         problem = replace(

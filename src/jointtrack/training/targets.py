@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from jointtrack.core.backend import Backend, to_host
-from jointtrack.core.geometry import interior, nearest_resize
+from jointtrack.core.geometry import interior, nearest_resize, rescaled
 from jointtrack.core.truth import UNLABELLED
 from jointtrack.detect.detector import DetectorSettings
 from jointtrack.detect.images import Brightness, resize
@@ -16,6 +16,8 @@ IMAGE, FOREGROUND, DISTANCE, KNOWN = range(4)
 
 def boundary_distance(labels: np.ndarray, spacing: tuple[float, ...], backend: Backend) -> np.ndarray:
     """From each pixel of a cell to the nearest pixel that is not of that cell."""
+    if (labels == UNLABELLED).any():  # nothing says where a cell ends in z, so each slice stands alone
+        return np.stack([boundary_distance(plane.clip(min=0), spacing[1:], backend) for plane in labels])
     image, ndimage = backend.xp.asarray(labels), backend.ndimage
     cross = ndimage.generate_binary_structure(labels.ndim, 1)
     inner = ndimage.maximum_filter(image, footprint=cross) == ndimage.minimum_filter(image, footprint=cross)
@@ -59,7 +61,8 @@ def examples(
     for t in frames:
         outlines = sequence.outlines(t)
         labels = nearest_resize(outlines, shape).astype(np.int32)
-        markers = nearest_resize(sequence.truth.markers[t], shape)
+        marked, markers = sequence.truth.markers[t], np.zeros(shape, np.int32)
+        markers[rescaled(marked.nonzero(), marked.shape, shape)] = marked[marked != 0]  # or small ones vanish
         distance = boundary_distance(labels, spacing, backend) / (
             settings.truncation * settings.cell_diameter
         )

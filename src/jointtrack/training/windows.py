@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from dataclasses import asdict
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,7 +20,8 @@ _SHORTEST = 3
 
 
 def _key(detector: Detector, sequence: Annotated, megapixels: float) -> str:
-    described = (asdict(detector.settings), sequence.movie.spacing, sequence.held_back, megapixels)
+    settings = replace(detector.settings, threshold=0, outline=0)  # these come after the maps
+    described = (settings, sequence.movie.spacing, sequence.held_back, megapixels)
     digest = hashlib.sha256(repr(described).encode())
     for array in [
         *(weight.cpu().numpy() for weight in detector.state_dict().values()),
