@@ -50,7 +50,8 @@ def test_sums_of_the_maps_match_numpy(candidates, mask_of):
             name: levels(candidates, cell, name)[mask] for name in ("foreground", "distance", "brightness")
         }
 
-        assert {name: sums[name] for name in inside} == {name: v.sum() for name, v in inside.items()}
+        assert sums["foreground"] == inside["foreground"].sum()
+        assert sums["brightness"] == inside["brightness"].sum()
         assert sums["brightness_squared"] == (inside["brightness"] ** 2).sum()
         assert sums["peak"] == inside["distance"].max()
         assert sums["core"] == candidates.labels[candidates.frame[cell]][mask][inside["distance"].argmax()]

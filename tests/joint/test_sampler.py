@@ -1,15 +1,20 @@
 import itertools
+import math
+import types
 from collections import Counter
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.extending import register_jitable
 from scipy import sparse
 
 from jointtrack.joint.problem import NONE, Problem, State
+from jointtrack.joint.sampler import sweep
 from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Move, Rule
 from jointtrack.sampling.kernel import Launcher
@@ -107,9 +112,9 @@ def states_of(chain, copies):
 def distance_from_exact(problem, rule, sites=WHOLE, copies=1000, sweeps=300):
     """Total variation between sampled frequencies and the enumerated distribution, and the moves made."""
     chain, seen = start(side_by_side(problem, copies), sites), Counter()
-    for sweep in range(-30, sweeps):
+    for done in range(-30, sweeps):
         chain.sweep(rule, 1.0)
-        if sweep >= 0:
+        if done >= 0:
             seen.update(states_of(chain, copies))
     exact = exact_distribution(problem)
     assert set(seen) <= set(exact)
@@ -141,6 +146,26 @@ def test_a_wrong_acceptance_ratio_is_noticed(scene):
     # PROPORTIONAL draws the same proposals, and takes their acceptance ratio to be 1.
     distance, _ = distance_from_exact(random_problem(SCENES[scene], seed=1), Rule.PROPORTIONAL, sweeps=100)
     assert distance > 4 * TOLERANCE
+
+
+def test_a_ratio_that_forgets_to_count_the_ways_back_is_noticed(monkeypatch):
+    def copy_of(function, **replaced):
+        return types.FunctionType(function.__code__, {**function.__globals__, **replaced})
+
+    no_log = types.ModuleType("no_log")  # log(n) = 0, whatever the number n of ways
+    no_log.log, no_log.inf = register_jitable(lambda ways: 0.0), math.inf
+    weight = register_jitable(copy_of(sweep._weight_per_match, math=no_log))
+    acceptance = register_jitable(copy_of(sweep._try_choice, _weight_per_match=weight))
+    body = register_jitable(copy_of(sweep.sweep.body, _try_choice=acceptance))
+
+    @numba.njit(nogil=True)
+    def run(start, stop, arguments):
+        for index in range(start, stop):
+            body(index, *arguments)
+
+    monkeypatch.setattr("jointtrack.joint.sampler.chain.sweep", types.SimpleNamespace(for_cpu=run))
+    distance, _ = distance_from_exact(random_problem(SCENES["merge"], seed=1), Rule.EXACT)
+    assert distance > 2 * TOLERANCE
 
 
 CLUMP = [{0}, {1}, {2}, {0, 1}, {1, 2}, {0, 1, 2}]

@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from jointtrack.training.line_search import BacktrackingDescent
 from jointtrack.training.loss_decrease import LossDecreaseTraining, expected_gain
 from jointtrack.training.muon import orthogonalised
 from jointtrack.training.sequences import Annotated
+from jointtrack.training.stage import Run
 from jointtrack.training.steps import Lesson
 
 
@@ -122,3 +124,18 @@ def test_muon_steps_along_the_polar_factor(shape):
     u, _, v = torch.linalg.svd(matrix, full_matrices=False)
     scaled = u.T @ orthogonalised(matrix) @ v.T
     assert torch.allclose(scaled, torch.eye(8), atol=0.35)
+
+
+@pytest.mark.parametrize(("losses", "kept"), [([100, 50, 70], 1), ([100, 95, 120], 0)])
+def test_the_potentials_end_as_at_their_clearly_best_check(solved, losses, kept):
+    _, lesson = solved
+    potentials, seen = copy.deepcopy(lesson.tracker.graph.potentials), []
+
+    def held_back_loss():
+        seen.append(potentials.costs.detach().clone())
+        return losses[len(seen) - 1]
+
+    module = LossDecreaseTraining(potentials, "adam", 0.01, held_back_loss, 1, Budget(2, 0))
+    batches = lesson.batches(500, 500, np.random.default_rng(0))
+    Run(None, [], torch.device("cpu"), None, None).fit(module, [batches] * 5)
+    assert [torch.equal(potentials.costs, costs) for costs in seen] == [step == kept for step in range(3)]

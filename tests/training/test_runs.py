@@ -1,8 +1,10 @@
+import itertools
 import json
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +12,12 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import jointtrack
+from jointtrack.config import check, compose
 from jointtrack.io.ctc import write_sequence
+from jointtrack.simulate import scenes
 from jointtrack.simulate.cells import simulate
+from jointtrack.training.data import load_sequences
+from jointtrack.training.settings import TrainingSettings
 
 TRAIN = Path(__file__).parents[2] / "train.py"
 QUICK = {"learner.logistic_steps": 150, "learner.steps": 4, "learner.check_every": 2}
@@ -77,12 +83,53 @@ def test_a_sweep_over_the_potentials_reuses_the_detector_and_its_maps(data, trai
         assert not (tmp_path / job / "maps").exists()
 
 
-def test_steps_make_a_run_repeatable(data):
-    options = {"detector": "multiresolution", "learner.optimizer": "line_search", "data.val": ["02"], **QUICK}
-    one, other = (jointtrack.train(data, steps=60, **options) for _ in range(2))
-    assert one.record["detector_steps"] == 60 and one.record["loss_decrease_steps"] == 4
+def test_steps_make_a_run_repeatable(data, trained):
+    options = {"init": trained, "learner.optimizer": "line_search", "data.val": ["02"], **QUICK}
+    one, other = (jointtrack.train(data, steps=20, **options) for _ in range(2))
+    assert one.record["detector_steps"] == 20 and one.record["loss_decrease_steps"] == 4
     for part in ("detector", "potentials"):
         assert torch.equal(weights(one, part), weights(other, part))
+
+
+def test_the_thesis_network_learns(data):
+    options = {"detector": "multiresolution", "data.train": ["01"], **QUICK, "learner.steps": 0}
+    assert jointtrack.train(data, steps=200, **options).record["held_back"]["TRA"] > 0.9
+
+
+def test_minutes_end_the_detector_stage(data, trained, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr("jointtrack.training.budget.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("jointtrack.training.run.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("jointtrack.api.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    model = jointtrack.train(data, minutes=1, init=trained, stages=["detector"])
+    assert 10 < model.record["detector_steps"] < 60  # the clock gains a second at each look
+
+
+def test_no_stage_learns_from_held_back_frames(data, trained):
+    settings = check(TrainingSettings, compose("train", values={"data.root": data, "data.train": ["01"]}))
+    (sequence,) = load_sequences(settings.data, 0)
+    hidden = [t for block in sequence.held_back for t in block]
+    assert set(hidden) & set(sequence.outlined_frames)
+
+    def learned(folder):
+        options = {"data.train": ["01"], **QUICK, "learner.steps": 0}
+        model = jointtrack.train(folder, steps=20, init=trained, **options)
+        return torch.cat([weights(model, "detector"), weights(model, "potentials")])
+
+    blanked = {t: mask * (t not in hidden) for t, mask in sequence.truth.gold.items()}
+    write_sequence(
+        other := trained.parent / "blanked", "01", sequence.movie, replace(sequence.truth, gold=blanked)
+    )
+    assert torch.equal(learned(data), learned(other))
+
+
+def test_a_few_lonely_cells_still_teach_linking(trained, tmp_path, caplog):
+    write_sequence(tmp_path, "01", *scenes.faint_cell(contrast=1))
+    model = jointtrack.train(tmp_path, steps=1, init=trained, stages=["potentials"], **QUICK)
+    movie, truth = simulate("cells", seed=5, frames=12)
+    masks = np.stack(list(truth.gold.values()))
+    assert "0 right and" in caplog.text and "from the bundled model" in caplog.text
+    assert jointtrack.track(movie, model, masks, truth=truth).scores["LNK"] > 0.97
 
 
 def test_two_processes_train_one_detector(data, trained, tmp_path):

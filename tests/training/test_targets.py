@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,10 +7,12 @@ from scipy import ndimage
 
 from jointtrack.config import compose
 from jointtrack.core.backend import Backend
+from jointtrack.core.movie import Movie
+from jointtrack.core.truth import UNLABELLED, Truth
 from jointtrack.simulate.cells import simulate
 from jointtrack.training.augment import Augmentation
 from jointtrack.training.detector import detector_losses
-from jointtrack.training.sequences import Annotated, cell_diameter, hold_back
+from jointtrack.training.sequences import Annotated, cell_diameter, hold_back, outline_offset
 from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN, boundary_distance, known_pixels
 
 CPU = Backend.of(torch.device("cpu"))
@@ -47,7 +51,7 @@ def test_unknown_pixels_give_no_gradient():
 @pytest.mark.parametrize("depth", [(), (6,)])
 def test_augmentation_moves_image_and_targets_together(depth):
     torch.manual_seed(0)
-    cell = torch.from_numpy(disc(25, 50, 12)).float().expand(16, 4, *depth, 80, 80)
+    cell = torch.from_numpy(disc(25, 50, 12)).float().expand(48, 4, *depth, 80, 80)
     settings = compose("train")["detector"]["augmentation"]
     geometric = Augmentation(**{k: v * (k in ("turning", "elastic")) for k, v in settings.items()})
     batch = geometric(cell, (*depth, 64, 64), progress=0)
@@ -71,3 +75,24 @@ def test_held_back_blocks_are_apart_and_leave_most_frames(length):
     frames = [t for block in hold_back(length, 0.18, 3) for t in block]
     assert len(set(frames)) == len(frames) <= 0.25 * length
     assert all(0 < t < length for t in frames) and bool(frames) == (length >= 20)
+
+
+def test_held_back_blocks_avoid_scarce_outlines():
+    outlined = {16, 34, 51}
+    blocks = hold_back(60, 0.18, 3, outlined)
+    assert len(blocks) == 3 and not any(outlined.intersection(block) for block in blocks)
+
+
+@pytest.mark.parametrize("shift", [(0, 0), (1, -2)])
+def test_an_offset_between_image_and_outlines_is_found(shift):
+    movie, truth = simulate("cells", seed=0, frames=3)
+    moved = replace(truth, gold={t: np.roll(mask, shift, (0, 1)) for t, mask in truth.gold.items()})
+    assert outline_offset([Annotated("", movie, moved, [])]) == shift
+
+
+def test_one_outlined_slice_gives_the_size_and_depth_of_its_section():
+    labels = np.full((5, 80, 80), UNLABELLED)
+    labels[2] = disc(40, 40, 12)
+    sequence = Annotated("", Movie(np.zeros((1, 5, 80, 80))), Truth(None, {}, {0: labels}, {}), [])
+    assert cell_diameter([sequence]) == pytest.approx(24, abs=0.5)
+    assert boundary_distance(labels, (1.0, 1.0, 1.0), CPU).max() == pytest.approx(12, abs=0.6)

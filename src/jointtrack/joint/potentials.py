@@ -25,7 +25,7 @@ class PotentialSettings:
         terms: A name in `terms`.
         features: A list of names for each of KINDS.
         costs: A value for each of COSTS. Learning starts from these, and from `motion_weight`.
-        overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector's opinion.
+        overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector.
     """
 
     terms: str
