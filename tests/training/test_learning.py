@@ -10,6 +10,7 @@ from jointtrack.analysis.scores import score
 from jointtrack.detect.outline import draw_masks
 from jointtrack.joint.problem import NONE
 from jointtrack.pipeline.cells import find_candidates, label_tracks
+from jointtrack.simulate import scenes
 from jointtrack.simulate.cells import simulate
 from jointtrack.training import matching
 from jointtrack.training.budget import Budget
@@ -139,3 +140,16 @@ def test_the_potentials_end_as_at_their_clearly_best_check(solved, losses, kept)
     batches = lesson.batches(500, 500, np.random.default_rng(0))
     Run(None, [], torch.device("cpu"), None, None).fit(module, [batches] * 5)
     assert [torch.equal(potentials.costs, costs) for costs in seen] == [step == kept for step in range(3)]
+
+
+def test_a_mirror_image_makes_lonely_cells_collide():
+    movie, truth = scenes.faint_cell(contrast=1)
+    detector, launcher = api.Model.load(api.BUNDLED).detector, api.Launcher(torch.device("cpu"))
+    lonely = matching.Window(
+        Annotated("", movie, truth, [], 0), range(len(movie.frames)), detector.maps(movie)
+    )
+    alone, crowded = (
+        matching.Matching(window, find_candidates(detector, window.maps, launcher)).marks
+        for window in (lonely, matching.Crowded(lonely))
+    )
+    assert alone.max() == 1 and (crowded == 2).sum() >= len(movie.frames) and crowded.min() > 0

@@ -37,6 +37,11 @@ class Examples:
         return cls(torch.cat(features), torch.cat(on))
 
 
+def labelled_cells(appearance: Appearance, matching: Matching, potentials: Potentials) -> Examples:
+    features = potentials.evidence("cell", appearance, np.argwhere(matching.is_known)).features
+    return Examples(features.cpu(), torch.from_numpy(matching.is_true[matching.is_known]))
+
+
 def labelled(
     candidates: Candidates, matching: Matching, potentials: Potentials, limits: Limits
 ) -> tuple[list[tuple[str, Examples]], int]:
@@ -44,16 +49,15 @@ def labelled(
 
     Transitions are learned between true cells only; among all candidates they would relearn what a cell is.
     """
-    appearance, batches, right = Appearance(candidates), [], []
+    appearance, right = Appearance(candidates), []
+    batches = [("cell", labelled_cells(appearance, matching, potentials))]
     # Cells that lie far apart offer no wrong link within reach to learn from, so the reach is lifted.
     for kind, ids in variables(appearance, 0, replace(limits, max_step=_FAR)):
         if kind == "cell":
-            ids = ids[matching.is_known[ids[:, 0]]]
-            on = matching.is_true[ids[:, 0]]
-        else:
-            ids = ids[np.append(matching.is_true, True)[ids].all(axis=1)]
-            on = matching.is_right(ids)
-            right.append((ids, on))
+            continue
+        ids = ids[np.append(matching.is_true, True)[ids].all(axis=1)]
+        on = matching.is_right(ids)
+        right.append((ids, on))
         features = potentials.evidence(kind, appearance, ids).features
         batches.append((kind, Examples(features.cpu(), torch.from_numpy(on))))
 

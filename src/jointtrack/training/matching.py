@@ -1,6 +1,6 @@
 """Which variables are right according to the truth, and what each adds to the loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -64,6 +64,45 @@ class Window:
         return np.concatenate(cells), np.concatenate(places)
 
 
+@dataclass(frozen=True)
+class Crowded:
+    """A window's maps with their mirror image in space and time laid over them, so that cells collide.
+
+    It has cells but no tracks.
+    """
+
+    window: Window
+
+    @property
+    def sequence(self) -> Annotated:
+        return self.window.sequence
+
+    @property
+    def truth(self) -> Truth:
+        return self.window.truth
+
+    @cached_property
+    def maps(self) -> Maps:
+        maps = self.window.maps
+        foreground, distance = (
+            np.maximum(layer, np.flip(layer)) for layer in (maps.foreground, maps.distance)
+        )
+        brightness = np.where(foreground == maps.foreground, maps.brightness, np.flip(maps.brightness))
+        return replace(maps, foreground=foreground, distance=distance, brightness=brightness)
+
+    def _doubled(self, region: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mirrored = self.maps.foreground.size - 1 - place
+        return np.append(region, region + region.max(initial=0) + 1), np.append(place, mirrored)
+
+    @property
+    def marks(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._doubled(*self.window.marks)
+
+    @property
+    def outlines(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._doubled(*self.window.outlines)
+
+
 def _overlaps(candidates: Candidates, region: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each candidate and region that meet: the two, their common pixels, and the region's."""
     size = np.bincount(region, minlength=1)
@@ -83,7 +122,7 @@ class Matching:
         is_known: False for an unmarked candidate in the margin that the truth leaves out.
     """
 
-    def __init__(self, window: Window, candidates: Candidates) -> None:
+    def __init__(self, window: Window | Crowded, candidates: Candidates) -> None:
         self.frame, self.lineage = candidates.frame, window.truth.lineage
         candidate, node, common, size = _overlaps(candidates, *window.marks)
         candidate, node = candidate[2 * common > size], node[2 * common > size]
@@ -98,7 +137,7 @@ class Matching:
         misfit = np.sqrt(candidates.sums["discrepancy"] / candidates.count) / 255
         single = np.flatnonzero(self.marks == 1)
         quality = np.where(jaccard > 0, jaccard, -3 * misfit)[single]
-        best = np.full(len(self.lineage), -np.inf)
+        best = np.full(self.node.max() + 1, -np.inf)
         np.maximum.at(best, self.node[single], quality)
         self.shortfall = np.zeros(len(candidates))
         self.shortfall[single] = (best[self.node[single]] - quality).clip(max=1)

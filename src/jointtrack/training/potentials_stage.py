@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jointtrack.analysis.scores import score
+from jointtrack.joint.features import Appearance
 from jointtrack.joint.potentials import COSTS, KINDS, Potentials
 from jointtrack.pipeline.cells import find_candidates
 from jointtrack.pipeline.model import BUNDLED, Model
@@ -15,9 +16,16 @@ from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.budget import Budget
-from jointtrack.training.logistic import BalancedBatches, Examples, LogisticTraining, adapt, labelled
+from jointtrack.training.logistic import (
+    BalancedBatches,
+    Examples,
+    LogisticTraining,
+    adapt,
+    labelled,
+    labelled_cells,
+)
 from jointtrack.training.loss_decrease import LossDecreaseTraining
-from jointtrack.training.matching import Matching, Window
+from jointtrack.training.matching import Crowded, Matching, Window
 from jointtrack.training.stage import Run
 from jointtrack.training.steps import Lesson, Steps
 
@@ -25,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _MOST_STEPS = 40_000  # of the sampler, to learn from
 _FEWEST_RIGHT, _FEWEST_WRONG = 3, 20  # examples, to learn a term from
+_FEWEST_MERGES = 50
 _NEVER = 100.0  # a cost
 
 
@@ -53,13 +62,20 @@ def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]
     learner, potentials = run.settings.learner, model.potentials
     limits = run.settings.tracker.limits(model.max_step, run.settings.max_gap)
     limits = replace(limits, divisions=max(limits.divisions, 1))
-    batches, kept, possible = [], 0, 0
+    batches, kept, possible, merges = [], 0, 0, 0
     for window in windows:
         candidates = find_candidates(model.detector, window.maps, Launcher(run.device))
         matching = Matching(window, candidates)
         found, edges = labelled(candidates, matching, potentials, limits)
         batches += found
         kept, possible = kept + edges, possible + matching.possible_edges()
+        merges += int((matching.marks > 1).sum())
+    # With no merged cells to see, the term would learn that the largest union is always best.
+    for crowded in map(Crowded, windows if merges < _FEWEST_MERGES else []):
+        candidates = find_candidates(model.detector, crowded.maps, Launcher(run.device))
+        batches.append(
+            ("cell", labelled_cells(Appearance(candidates), Matching(crowded, candidates), potentials))
+        )
     if not kept:
         log.warning("The detector finds no true cell in two frames running. Train it for longer, with init=.")
     examples = {
@@ -75,7 +91,12 @@ def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]
         if examples[kind].on.sum() < _FEWEST_RIGHT or (~examples[kind].on).sum() < _FEWEST_WRONG:
             _make_up_for(kind, potentials, examples[kind])
     model.to(run.device)
-    return {"true_edges_kept": kept / max(possible, 1), "true_divisions": int(examples["division"].on.sum())}
+    divisions = int(examples["division"].on.sum())
+    return {
+        "true_edges_kept": kept / max(possible, 1),
+        "true_divisions": divisions,
+        "merged_candidates": merges,
+    }
 
 
 def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget: Budget) -> dict[str, Any]:
