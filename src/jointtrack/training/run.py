@@ -54,7 +54,7 @@ def train(settings: TrainingSettings, started: float | None = None) -> Model:
 def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
     settings = run.settings
     start = Model.load(settings.init) if settings.init else None
-    detector = prepare_detector(run, start and start.detector)
+    detector = prepare_detector(run, start.detector if start else None)
     if start and "potentials" not in settings.stages:
         model = start
     else:
