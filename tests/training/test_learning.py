@@ -8,6 +8,7 @@ import torch
 from jointtrack import api
 from jointtrack.analysis.scores import score
 from jointtrack.detect.outline import draw_masks
+from jointtrack.joint.graph import variables
 from jointtrack.joint.problem import NONE
 from jointtrack.pipeline.cells import find_candidates, label_tracks
 from jointtrack.simulate import scenes
@@ -77,7 +78,9 @@ def test_the_ideal_run_lowers_the_loss(solved):
 
 def test_links_over_a_division_are_not_right(solved):
     window, lesson = solved
-    matches, transitions = matching.Matching(window, lesson.tracker.candidates), lesson.problem.transitions
+    matches = matching.Matching(window, lesson.tracker.candidates)
+    batches = variables(lesson.appearance, 0, lesson.tracker.graph.limits)
+    transitions = np.concatenate([ids for kind, ids in batches if kind != "cell"])
     right = transitions[matches.is_right(transitions)]
     is_mother = window.truth.lineage.is_division()[matches.node[right[:, 0]]]
     assert is_mother.any() and np.array_equal(is_mother, right[:, 2] != NONE)
