@@ -16,7 +16,7 @@ class Budget:
         """A budget that starts now with a fraction of the time left; `steps` replaces a number of steps."""
         now = time.monotonic()
         counted = self.steps if self.steps is None or steps is None else steps
-        return Budget(counted, now + fraction * (self.deadline - now))
+        return Budget(counted, now + fraction * (self.deadline - now), now)
 
     def progress(self, step: int) -> float:
         """From 0 to 1."""
