@@ -17,11 +17,13 @@ from jointtrack.joint.sampler.edits import (
     remove,
     undo,
 )
-from jointtrack.joint.sampler.records import Move, Tables
+from jointtrack.joint.sampler.records import Move, Rule, Tables
 from jointtrack.joint.sampler.repairs import fill, force, hand_over, install, mend
 from jointtrack.sampling.kernel import jitable
 
 _HOPELESS = 30.0  # a run is given up when it has cost this much
+# A run gives what it displaces to other cells, or leaves it free, or also keeps to shapes that are off.
+_FILLING, _PLAIN, _RESHAPING = range(3)
 
 
 @jitable
@@ -115,7 +117,21 @@ def _best_link(g: Tables, index: int, forward: bool) -> int:
 
 
 @jitable
-def _recut(g: Tables, w: Any, index: int, forward: bool, filling: bool) -> bool:
+def _best_link_to_another_shape(g: Tables, w: Any, index: int, forward: bool) -> int:
+    span = g.cells[index].outgoing if forward else g.cells[index].incoming
+    best, lowest = NONE, 0.0
+    for at in range(span[0], span[1]):
+        link = g.lists[at]
+        other = _far_end(g, link, forward)
+        if is_link(g, link) and is_movable(g, w, other) and not g.cells[other].on:
+            energy = g.transitions[link].energy + g.cells[other].energy
+            if energy < lowest:
+                best, lowest = link, energy
+    return best
+
+
+@jitable
+def _recut(g: Tables, w: Any, index: int, forward: bool, style: int) -> bool:
     """Switch a cell on, then follow its best links and do the same in each frame. Every prefix is offered.
 
     A merge that lasts for several frames can be undone only so: mending any one frame costs energy.
@@ -129,11 +145,14 @@ def _recut(g: Tables, w: Any, index: int, forward: bool, filling: bool) -> bool:
             force(g, w, link)
         if w.broken:
             break
-        filled = (filling and fill(g, w, since)) or filled
+        filled = (style == _FILLING and fill(g, w, since)) or filled
         mend(g, w, since)
         offer(g, w, Move.RUN.value)
-        link = _best_link(g, index, forward)
-        if link == NONE or w.energy > _HOPELESS:
+        if style == _RESHAPING:
+            link, limit = _best_link_to_another_shape(g, w, index, forward), _HOPELESS / 4
+        else:
+            link, limit = _best_link(g, index, forward), _HOPELESS
+        if link == NONE or w.energy > limit:
             break
         index = _far_end(g, link, forward)
         if is_usable(g, w, link):  # the run has met a track, and may take it over
@@ -168,5 +187,7 @@ def propose(g: Tables, w: Any) -> None:
         elif has_room(g, w, cover):
             _introduce(g, w, cover)
         for forward in (False, True):
-            if _recut(g, w, cover, forward, True):
-                _recut(g, w, cover, forward, False)
+            if _recut(g, w, cover, forward, _FILLING):
+                _recut(g, w, cover, forward, _PLAIN)
+            if w.rule == Rule.PRESELECTED.value:  # it seldom has a way back, so only the search uses it
+                _recut(g, w, cover, forward, _RESHAPING)
