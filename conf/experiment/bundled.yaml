@@ -9,3 +9,4 @@ detector:
     widths: [16, 24, 32]
   augmentation:
     mottling: 0.15
+    shading: 0.3 # or bumps in the background pass for faded cells
