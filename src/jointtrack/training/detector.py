@@ -1,5 +1,8 @@
 """The Lightning module that trains the detector, and the crops that it learns from."""
 
+import atexit
+import multiprocessing
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -104,6 +107,11 @@ class DetectorTraining(pl.LightningModule):
             optimizer.param_groups[0]["lr"] = self.lr * min(step / 20, 1, (1.01 - progress) / 0.7)
             optimizer.step()
         self.trainer.should_stop = progress >= 1
+
+    def on_fit_end(self) -> None:
+        if self.trainer.world_size > 1 and multiprocessing.parent_process():
+            # Gloo's threads can abort a finished worker while Python shuts down, which would fail the run.
+            atexit.register(os._exit, 0)
 
     def validation_step(self, example: Tensor, index: int) -> None:
         example = example.float()
