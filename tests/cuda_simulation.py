@@ -8,7 +8,9 @@ from numba import cuda
 from numba.cuda.simulator.kernel import BlockThread, _get_kernel_context
 
 from jointtrack.detect.maps import Maps
+from jointtrack.detect.outline import draw_cells
 from jointtrack.detect.partition import partition
+from jointtrack.joint.features import Appearance
 from jointtrack.joint.graph import Graph
 from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.sampler.chain import Chain, Sites
@@ -68,13 +70,15 @@ def outcomes(launcher):
     depth = np.maximum(4 - np.hypot(y - 4, x - 4 - t), 4 - np.hypot(y - 5, x - 11 - t)).clip(min=0)
     levels = [image.astype(np.uint8) for image in (255 * (depth > 0), 63 * depth, 128 + 9 * depth)]
     candidates = partition(Maps(*levels, spacing=(1.0, 1.0), truncation=4.0), 0.5, 8, launcher)
-    problem = Graph(candidates, Model.load(BUNDLED).potentials, Limits(2, 1, 3, 1, 1)).update()
+    problem = Graph(Appearance(candidates), Model.load(BUNDLED).potentials, Limits(2, 1, 3, 1, 1)).update()
     chain = Chain(problem, problem.empty_state(), Sites(4, 100, 3), np.random.default_rng(0), launcher)
     for rule in (Rule.PRESELECTED, Rule.PRESELECTED, Rule.EXACT):
         chain.sweep(rule, 1)
     assert chain.state.transitions.any()
+    cells = np.flatnonzero(chain.state.cells)
+    around = np.roll(np.arange(len(cells)), 2)[:, None]
     return {
-        "labels": candidates.labels,
+        "masks": draw_cells(candidates, cells, around, (15, 27), 0.5, 1).paint(np.arange(9), launcher),
         **{name: candidates.sums[name] for name in candidates.sums.dtype.names},
         "energies": problem.transition_energy,
         "cells": chain.state.cells,

@@ -19,15 +19,13 @@ from torch.utils._pytree import tree_leaves
 
 import jointtrack
 from jointtrack.config import check, compose
-from jointtrack.core.backend import Backend, to_host
 from jointtrack.core.movie import Movie
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.given import given_candidates
 from jointtrack.detect.images import Brightness, brightness_levels
-from jointtrack.detect.outline import fill_holes
 from jointtrack.io.ctc import write_sequence
 from jointtrack.joint.features import Appearance
-from jointtrack.joint.potentials import KINDS, Potentials
+from jointtrack.joint.potentials import CUTS, KINDS, Potentials
 from jointtrack.sampling.kernel import Kernel, Launcher
 from jointtrack.simulate.cells import simulate
 from jointtrack.training.detector import detector_losses, overlay
@@ -153,7 +151,11 @@ def test_potentials_and_their_gain_stay_on_their_device(learner, scene, cpu):
         step = torch.zeros_like(energy, dtype=torch.long)
         expected_gain(energy, torch.ones_like(energy), step, 1).sum().backward()
 
-    assert all(weight.grad.is_meta for weight in potentials.parameters())
+    assert all(
+        weight.grad.is_meta
+        for name, weight in potentials.named_parameters()
+        if not any(cut in name for cut in CUTS)
+    )
 
 
 @pytest.mark.gpu
@@ -172,17 +174,6 @@ def test_gpu_links_given_masks_exactly_like_the_cpu(data):
     on_gpu, on_cpu = (jointtrack.track(None, masks=data / "masks.tif", device=d) for d in ("cuda", "cpu"))
 
     assert np.array_equal(on_gpu.masks, on_cpu.masks)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("share", [0.0, 0.8])
-def test_gpu_fills_holes_like_the_cpu(share):
-    labels = (np.random.default_rng(0).random((30, 30)) < share) * np.arange(1, 3, dtype=np.uint16).repeat(15)
-    backends = [Backend.of(torch.device(device)) for device in ("cuda", "cpu")]
-
-    on_gpu, on_cpu = (to_host(fill_holes(backend.xp.array(labels), backend)) for backend in backends)
-
-    assert np.array_equal(on_gpu, on_cpu)
 
 
 @pytest.mark.gpu

@@ -2,7 +2,8 @@
 working_diameter: null # px that a cell spans for the network; null shrinks only cells over 18 px
 truncation: 0.4 # of the boundary distance, in cell diameters
 threshold: 0.22 # foreground probability for blobs
-outline: 0.36 # foreground probability for a chosen cell's outline
+outline: 0.45 # foreground probability for a clear cell's outline
+leeway: 1 # how far doubt, size and the cell's track may move an outline; 0 for not at all
 
 megapixels: 40 # of working frames to draw crops from
 crop: 3.2 # cell diameters

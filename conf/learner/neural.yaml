@@ -7,9 +7,25 @@ potentials:
     division: [division_brightness, division_motion, growth, size, elongation, brightness, brightness_texture,
       mother_growth, mother_brightness_gain, daughter_brightness, size_asymmetry, brightness_asymmetry,
       step_asymmetry, midpoint_offset, separation]
-  costs: {cell: -0.5, appear: 5, vanish: 5, gap: 4, division: 0, feedback: 3} # where learning starts
+    cut: &cut [lag, growth, size, elongation, ellipticity, foreground, peak_distance, discrepancy, seam_depth,
+      brightness, brightness_texture, separation, size_asymmetry, division_motion, daughter_brightness]
+    parting: *cut
+  # Where learning starts
+  costs: {cell: -0.5, appear: 5, vanish: 5, gap: 4, division: 0, feedback: 3, foreground: -6}
   motion_weight: 0.05
-  overruling: {cut: 0.6, join: 1.5} # the most that such a change from feedback costs per frame
+  overruling: {cut: -0.5, join: 1.5} # what such a change from feedback costs per frame, besides its term
+  alone: -1.5 # added to a cell's energy when there are no links; null chooses by (5.13)
+  tracklet: 3 # frames that the motion term spans: 1 (none), 3 or 5
+  sectors: 1 # directions in which it compares shapes; 1 compares sizes
+
+confidence: # null reports the samples' raw frequencies
+  clues:
+    p_object: [p_object, only_linked, inside, reshape_slack, energy, energy_around, foreground, contact,
+      contact_height, seam_depth, size, size_around, elongation, ellipticity, link_in, link_out, begins, ends, born,
+      divides]
+    p_link: [p_link, only_linked, relink_slack, source_slack, link_in, is_daughter, follows_gap, begins, ends]
+    p_division: [p_division, only_linked, is_mother, division_margin, link_out, relink_slack, reshape_slack, begins,
+      born, divides, daughters_end, size]
 
 megapixels: 50 # of working frames to learn from
 

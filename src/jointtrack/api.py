@@ -18,7 +18,6 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.evaluation import as_truth
 from jointtrack.io.movie import read_masks, read_movie
-from jointtrack.pipeline.cells import segment_frames
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import Result, spare_sources
@@ -114,6 +113,10 @@ def _model(model: Any, settings: TrackSettings) -> Model:
     return model.to(choose_device(settings.device))
 
 
+def _tracking(model: Any, settings: TrackSettings, recorder: Recorder) -> Tracking:
+    return Tracking(_model(model, settings), settings, Launcher(choose_device(settings.device)), recorder)
+
+
 def _check_fit(settings: TrackSettings, shape: tuple[int, ...]) -> None:
     if 2 * settings.border >= min(shape[-2:]):
         raise InputError(f"border={settings.border} leaves nothing of frames of {shape}. Give a smaller one.")
@@ -125,8 +128,8 @@ def _check_fit(settings: TrackSettings, shape: tuple[int, ...]) -> None:
 
 def segment_with(settings: TrackSettings, movie: Movie, model: Any) -> np.ndarray:
     _check_fit(settings, movie.shape)
-    launcher = Launcher(choose_device(settings.device))
-    return segment_frames(_model(model, settings).detector, movie, settings.border, launcher)
+    tracking = _tracking(model, settings, Recorder(quiet=True))
+    return tracking.segment(tracking.model.detector.maps(movie), movie.shape)
 
 
 def _read_masks(masks: Any, movie: Movie | None, settings: TrackSettings) -> Movie:
@@ -144,9 +147,7 @@ def track_with(settings: TrackSettings, movie: Any, model: Any, masks: Any, trut
         movie = None if movie is None else read(movie, settings)
         masks = None if masks is None else _read_masks(masks, movie, settings)
         truth = None if truth is None else as_truth(truth)
-        tracking = Tracking(
-            _model(model, settings), settings, Launcher(choose_device(settings.device)), recorder
-        )
+        tracking = _tracking(model, settings, recorder)
     source = movie or masks
     _check_fit(settings, source.shape)
     if truth is not None and (len(truth.markers), truth.markers[0].shape) != (
@@ -161,6 +162,14 @@ def track_with(settings: TrackSettings, movie: Any, model: Any, masks: Any, trut
     tracked = tracking.of_movie(movie) if masks is None else tracking.of_masks(masks, movie)
     with recorder.stage("measure"):
         calibration = source.pixel_size, source.frame_interval
-        table = object_table(tracked.masks, tracked.lineage, movie, tracked.columns, *calibration)
+        table = object_table(
+            tracked.objects,
+            tracked.piece,
+            tracked.lineage,
+            len(source.shape),
+            movie,
+            tracked.columns,
+            *calibration,
+        )
     scores = None if truth is None else score(tracked.masks, tracked.lineage, truth)
     return Result(tracked.masks, tracked.lineage, table, scores, asdict(settings), recorder, source.digits)

@@ -5,16 +5,30 @@ from scipy import ndimage
 from jointtrack.analysis.table import PROBABILITIES, object_table
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
+from jointtrack.detect.pieces import Pieces
+from jointtrack.detect.runs import Runs
 from jointtrack.simulate.cells import simulate
 
 
-def test_gap_gets_interpolated_rows_without_measurements():
+@pytest.fixture
+def table_of(cpu):
+    """For masks whose objects, in the order of frame and label, are the lineage's nodes."""
+
+    def table_of(masks, lineage, *rest):
+        objects = Pieces(Runs.of(masks, cpu).numbered()[0], cpu)
+        piece = 1 + np.argsort(np.lexsort((lineage.label, lineage.frame)))
+        return object_table(objects, piece, lineage, masks.ndim - 1, *rest)
+
+    return table_of
+
+
+def test_gap_gets_interpolated_rows_without_measurements(table_of):
     masks = np.zeros((4, 5, 9), np.uint16)
     masks[0, 0, :2], masks[3, 3, 6:8] = 1, 2
     lineage = Lineage(np.array([0, 3]), np.array([1, 2]), np.array([-1, 0]))
     columns = dict.fromkeys(PROBABILITIES, np.array([0.5, 0.25])) | {"input_label": np.array([7, 9])}
 
-    table = object_table(masks, lineage, Movie(10 * masks), columns, (0.5, 0.25), 60)
+    table = table_of(masks, lineage, Movie(10 * masks), columns, (0.5, 0.25), 60)
 
     assert table.to_csv(index=False).splitlines() == [
         "track_id,frame,y,x,parent_id,lineage_id,label,input_label,interpolated,p_object,p_link,p_division,"
@@ -26,14 +40,14 @@ def test_gap_gets_interpolated_rows_without_measurements():
     ]
 
 
-def test_3d_measurements_equal_those_of_scipy():
+def test_3d_measurements_equal_those_of_scipy(table_of):
     movie, truth = simulate("cells3d", frames=2)
     masks, columns = (
         np.stack(list(truth.gold.values())),
         dict.fromkeys(PROBABILITIES, np.ones(len(truth.lineage))),
     )
 
-    table = object_table(masks, truth.lineage, movie, columns, movie.pixel_size)
+    table = table_of(masks, truth.lineage, movie, columns, movie.pixel_size)
 
     assert len(table) == len(truth.lineage)
     for row in table.itertuples():
@@ -43,10 +57,10 @@ def test_3d_measurements_equal_those_of_scipy():
         assert (row.volume_px, row.volume_um3) == (inside.sum(), inside.sum() * 1.25 * 0.5 * 0.5)
 
 
-def test_empty_result_has_the_columns_and_no_rows():
+def test_empty_result_has_the_columns_and_no_rows(table_of):
     lineage, columns = Lineage(*np.zeros((3, 0), int)), dict.fromkeys(PROBABILITIES, np.zeros(0))
 
-    table = object_table(np.zeros((2, 4, 4), np.uint16), lineage, None, columns)
+    table = table_of(np.zeros((2, 4, 4), np.uint16), lineage, None, columns)
 
     assert table.empty
     assert list(table)[-2:] == ["p_division", "area_px"]

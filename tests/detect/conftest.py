@@ -35,6 +35,9 @@ def discs():
 @pytest.fixture
 def mask_of():
     """The pixels of a candidate, shape (z, y, x)."""
-    return lambda candidates, cell: candidates.members.toarray()[cell][
-        candidates.labels[candidates.frame[cell]]
-    ]
+
+    def mask_of(candidates, cell):
+        held = candidates.members.toarray()[cell].astype(np.int32)
+        return candidates.pieces.runs.paint(held, candidates.launcher)[candidates.frame[cell]] > 0
+
+    return mask_of

@@ -29,7 +29,7 @@ SCENES = {
 }
 
 
-def random_problem(frames, seed, spread=0.8):
+def random_problem(frames, seed, spread=0.8, sectors=1, reach=1):
     """All links, gaps and divisions among the cells of each frame, with random energies."""
     rng = np.random.default_rng(seed)
     cells = [(t, pieces) for t, options in enumerate(frames) for pieces in options]
@@ -49,11 +49,12 @@ def random_problem(frames, seed, spread=0.8):
         members=sparse.csr_array(members),
         frame=frame,
         position=(0.6 * rng.random((len(cells), 3))).astype(np.float32),
-        size=rng.uniform(1, 2, len(cells)).astype(np.float32),
+        profile=rng.uniform(1, 2, (len(cells), sectors)).astype(np.float32),
         transitions=np.array(links + divisions),
         cell_energy=rng.normal(0, spread, len(cells)).astype(np.float32),
         transition_energy=rng.normal(-0.5, spread, len(links + divisions)).astype(np.float32),
         motion=np.array([-1.0, 0.5, 1.0, 0.5, 1.0]),
+        reach=reach,
     )
 
 
@@ -90,11 +91,12 @@ def side_by_side(problem, copies):
         sparse.block_diag([problem.members] * copies, format="csr"),
         np.tile(problem.frame, copies),
         np.tile(problem.position, (copies, 1)),
-        np.tile(problem.size, copies),
+        np.tile(problem.profile, (copies, 1)),
         np.where(problem.transitions == NONE, NONE, problem.transitions + offset).reshape(-1, 3),
         np.tile(problem.cell_energy, copies),
         np.tile(problem.transition_energy, copies),
         problem.motion,
+        problem.reach,
     )
 
 
@@ -141,6 +143,16 @@ def test_frequencies_stay_exact_when_sites_cut_through_the_scene():
     assert distance < TOLERANCE
 
 
+def test_frequencies_are_exact_with_tracklets_of_five_frames():
+    problem = random_problem([ONE] * 5, seed=1, sectors=3, reach=2)
+    # So that whole tracks, which alone have such a tracklet, are common.
+    problem = replace(problem, transition_energy=problem.transition_energy - 1.5, motion=problem.motion + 0.5)
+    exact, without = exact_distribution(problem), exact_distribution(replace(problem, reach=0))
+
+    assert sum(abs(exact[key] - without[key]) for key in exact) / 2 > 4 * TOLERANCE
+    assert distance_from_exact(problem, Rule.EXACT, Sites(12, 20, 10))[0] < TOLERANCE
+
+
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_wrong_acceptance_ratio_is_noticed(scene):
     # PROPORTIONAL draws the same proposals, and takes their acceptance ratio to be 1.
@@ -173,9 +185,14 @@ movies = st.lists(st.sampled_from([ONE, TWO, TWO_OR_MERGED, CLUMP]), min_size=2,
 
 
 @settings(deadline=None, derandomize=True, max_examples=60)
-@given(movies, st.integers(0, 1000), st.sampled_from([Rule.PROPORTIONAL, Rule.PRESELECTED, Rule.EXACT]))
-def test_random_moves_keep_the_state_feasible_and_the_energy_right(frames, seed, rule):
-    problem = random_problem(frames, seed)
+@given(
+    movies,
+    st.integers(0, 1000),
+    st.sampled_from([Rule.PROPORTIONAL, Rule.PRESELECTED, Rule.EXACT]),
+    st.integers(0, 2),
+)
+def test_random_moves_keep_the_state_feasible_and_the_energy_right(frames, seed, rule, reach):
+    problem = random_problem(frames, seed, sectors=1 + seed % 3, reach=reach)
     chain = start(problem, Sites(frames=5, tile=6, longest_run=10), seed)
     for _ in range(12):
         chain.sweep(rule, 3.0)
@@ -210,6 +227,19 @@ def test_only_a_run_undoes_a_merge_of_several_frames():
         chain = start(problem, replace(WHOLE, longest_run=longest_run), state=merged)
         chain.sweep(Rule.PRESELECTED, 0)
         assert np.array_equal(chain.state.cells, expected)
+
+
+def test_a_piece_is_in_doubt_if_a_proposal_there_is_cheap():
+    problem = random_problem([CLUMP] * 4, seed=0, spread=3)
+    chain = start(problem, replace(WHOLE, tile=1e4))
+    assert chain.in_doubt(0).all()
+    for _ in range(4):
+        chain.sweep(Rule.PROPORTIONAL, 0)
+    doubtful, survey = chain.in_doubt(3), chain.survey()
+
+    energy = survey.changes @ np.concatenate([problem.cell_energy, problem.transition_energy, problem.motion])
+    assert np.flatnonzero(doubtful).tolist() == np.unique(survey.anchor[energy < 3]).tolist()
+    assert 0 < doubtful.sum() < len(doubtful)
 
 
 def test_clamped_variables_and_frames_outside_the_window_stay_put():

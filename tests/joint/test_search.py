@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from jointtrack import api
-from jointtrack.pipeline.cells import find_candidates
 from jointtrack.simulate.cells import simulate
 
 lower_bound = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "relaxation.py")["lower_bound"]
@@ -18,9 +17,9 @@ def test_the_search_ends_near_the_bound_of_the_linear_relaxation(seed):
     tracking = api.Tracking(
         model, api.check(api.TrackSettings, api.compose("track")), launcher, api.Recorder()
     )
-    tracker = tracking.tracker(find_candidates(model.detector, model.detector.maps(movie), launcher))
-    mode = tracker.find_mode()
+    tracker = tracking.tracker(model.detector.candidates(model.detector.maps(movie), launcher))
+    mode = tracker.find_mode().state
     problem, bound = tracker.problem, lower_bound(tracker.problem)
 
     assert bound - 1e-2 <= problem.table_energy(mode) <= 0.995 * bound
-    assert problem.table_energy(tracker.first_choice(problem)) > 0.995 * bound
+    assert problem.table_energy(tracker.first_choice(problem).state) > 0.995 * bound

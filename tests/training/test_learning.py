@@ -7,10 +7,11 @@ import torch
 
 from jointtrack import api
 from jointtrack.analysis.scores import score
-from jointtrack.detect.outline import draw_masks
-from jointtrack.joint.graph import variables
+from jointtrack.detect.outline import draw_cells
+from jointtrack.detect.pieces import Pieces
+from jointtrack.joint.graph import transitions as all_transitions
 from jointtrack.joint.problem import NONE
-from jointtrack.pipeline.cells import find_candidates, label_tracks
+from jointtrack.pipeline.cells import label_tracks
 from jointtrack.simulate import scenes
 from jointtrack.simulate.cells import simulate
 from jointtrack.training import matching
@@ -28,13 +29,13 @@ def solved():
     """A crowded movie, solved by the bundled model with costs that make it err."""
     movie, truth = simulate("crowded", seed=3)
     model, launcher = api.Model.load(api.BUNDLED), api.Launcher(torch.device("cpu"))
-    model.potentials.costs.data = torch.tensor([2.0, 1, 1, 4, 6, 3])
+    model.potentials.costs.data = torch.tensor([2.0, 1, 1, 4, 6, 3, 0])
     window = matching.Window(
         Annotated("", movie, truth, [], 0), range(len(movie.frames)), model.detector.maps(movie)
     )
     settings = api.check(api.TrackSettings, api.compose("track", ["tracker.samples=0", "max_gap=0"]))
     tracking = api.Tracking(model, settings, launcher, api.Recorder())
-    return window, Lesson(window, tracking.tracker(find_candidates(model.detector, window.maps, launcher)))
+    return window, Lesson(window, tracking.tracker(model.detector.candidates(window.maps, launcher)))
 
 
 def test_expected_gain_is_equation_5_10():
@@ -62,9 +63,10 @@ def test_the_loss_differs_from_aogm_by_a_constant(solved, monkeypatch):
     )
     for state in lesson.states():
         state = replace(state, transitions=state.transitions & counted)
-        solution = tracker.solution(state, tracker.marginals([state]))
-        masks = draw_masks(tracker.candidates, solution.cells, window.sequence.movie.shape, outline=1e-3)
-        tracked = label_tracks(masks, solution, border=0)
+        solution = tracker.solution(state, tracker.marginals([state]), np.zeros((len(problem.places), 2)))
+        shape, alone = window.sequence.movie.shape, solution.lineage.around(0)
+        runs = draw_cells(tracker.candidates, solution.cells, alone, shape, outline=1e-3, leeway=0)
+        tracked = label_tracks(Pieces(runs, tracker.candidates.launcher), solution, shape, 0, None)
         scores = score(tracked.masks, tracked.lineage, window.truth)
         assert scores["AOGM"] > 0
         assert scores["AOGM_0"] + loss.table_energy(state) == pytest.approx(scores["AOGM"], abs=12)
@@ -79,8 +81,8 @@ def test_the_ideal_run_lowers_the_loss(solved):
 def test_links_over_a_division_are_not_right(solved):
     window, lesson = solved
     matches = matching.Matching(window, lesson.tracker.candidates)
-    batches = variables(lesson.appearance, 0, lesson.tracker.graph.limits)
-    transitions = np.concatenate([ids for kind, ids in batches if kind != "cell"])
+    batches = all_transitions(lesson.appearance, 0, lesson.tracker.graph.limits)
+    transitions = np.concatenate([ids for _, ids in batches])
     right = transitions[matches.is_right(transitions)]
     is_mother = window.truth.lineage.is_division()[matches.node[right[:, 0]]]
     assert is_mother.any() and np.array_equal(is_mother, right[:, 2] != NONE)
@@ -152,7 +154,7 @@ def test_a_mirror_image_makes_lonely_cells_collide():
         Annotated("", movie, truth, [], 0), range(len(movie.frames)), detector.maps(movie)
     )
     alone, crowded = (
-        matching.Matching(window, find_candidates(detector, window.maps, launcher)).marks
+        matching.Matching(window, detector.candidates(window.maps, launcher)).marks
         for window in (lonely, matching.Crowded(lonely))
     )
     assert alone.max() == 1 and (crowded == 2).sum() >= len(movie.frames) and crowded.min() > 0

@@ -123,12 +123,12 @@ def test_no_stage_learns_from_held_back_frames(data, trained):
     assert torch.equal(learned(data), learned(other))
 
 
-def test_a_few_lonely_cells_still_teach_linking(trained, tmp_path, caplog):
+def test_a_few_lonely_cells_still_teach_linking(trained, tmp_path):
     write_sequence(tmp_path, "01", *scenes.faint_cell(contrast=1))
     model = jointtrack.train(tmp_path, steps=1, init=trained, stages=["potentials"], **QUICK)
     movie, truth = simulate("cells", seed=5, frames=12)
     masks = np.stack(list(truth.gold.values()))
-    assert "0 right and" in caplog.text and "from the bundled model" in caplog.text
+    assert model.record["true_divisions"] == 0
     assert jointtrack.track(movie, model, masks, truth=truth).scores["LNK"] > 0.97
 
 

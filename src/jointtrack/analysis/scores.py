@@ -108,20 +108,41 @@ def _nodes(lineage: Lineage, labels: list[np.ndarray]) -> np.ndarray:
     return order[np.searchsorted(keys[order], _pack(frames, np.concatenate(labels)))]
 
 
-def _count_edits(found: Lineage, true: Lineage, matches: list[_Match]) -> dict[str, int]:
-    """The edits that turn the found graph into the true one, as py-ctcmetrics counts them."""
+def _partners(found: Lineage, true: Lineage, matches: list[_Match]) -> tuple[np.ndarray, np.ndarray]:
+    """For each found node: how many true ones it covers, and which if only one, or -1. A last entry serves -1."""
     found_node = _nodes(found, [match.found for match in matches])
     true_node = _nodes(true, [match.true for match in matches])
     covers = np.bincount(found_node, minlength=len(found))
-    # Only links between objects that each cover one true object are compared. The last entry serves -1.
     partner = np.full(len(found) + 1, -1)
     partner[found_node] = np.where(covers[found_node] == 1, true_node, -1)
+    return covers, partner
+
+
+def verdicts(masks: np.ndarray, lineage: Lineage, truth: Truth) -> dict[str, np.ndarray]:
+    """For each node, whether what each probability speaks of is so: 1, 0, or NaN where it does not apply."""
+    true, matches = truth.lineage, [_match(truth.markers[t], mask, t) for t, mask in enumerate(masks)]
+    partner = _partners(lineage, true, matches)[1]
+    own, source = partner[:-1], partner[lineage.predecessor]
+    predecessor, frame, ancestor = np.append(true.predecessor, -1), np.append(true.frame, -1), own
+    while (later := (frame[ancestor] > frame[source]) & (source >= 0)).any():
+        ancestor = np.where(later, predecessor[ancestor], ancestor)
+    return {
+        "p_object": (own >= 0).astype(float),
+        "p_link": np.where((own >= 0) & (source >= 0), ancestor == source, np.nan),
+        "p_division": np.append(true.is_division(), False)[own].astype(float),
+    }
+
+
+def _count_edits(found: Lineage, true: Lineage, matches: list[_Match]) -> dict[str, int]:
+    """The edits that turn the found graph into the true one, as py-ctcmetrics counts them."""
+    covers, partner = _partners(found, true, matches)
+    # Only links between objects that each cover one true object are compared.
     head = np.flatnonzero((partner[:-1] >= 0) & (partner[found.predecessor] >= 0))
     right = head[true.predecessor[partner[head]] == partner[found.predecessor[head]]]
     true_links = int((true.predecessor >= 0).sum())
     return {
-        "NS": len(found_node) - int(np.count_nonzero(covers)),
-        "FN": len(true) - len(true_node),
+        "NS": int(covers.sum()) - int(np.count_nonzero(covers)),
+        "FN": len(true) - int(covers.sum()),
         "FP": int((covers == 0).sum()),
         "ED": len(head) - len(right),
         "EA": true_links - len(right),

@@ -5,6 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 
+def follow(step: np.ndarray, start: np.ndarray, length: int) -> np.ndarray:
+    """Shape (length, starts): each start, and the nodes that follow it along `step`, then -1."""
+    step, path = np.append(step, -1), [start]
+    for _ in range(length - 1):
+        path.append(step[path[-1]])
+    return np.stack(path)
+
+
 @dataclass(frozen=True)
 class Lineage:
     """A forest with a node per object and frame, sorted by frame.
@@ -40,6 +48,13 @@ class Lineage:
     def follows_gap(self) -> np.ndarray:
         """Whether each node's predecessor lies more than one frame back."""
         return (self.predecessor >= 0) & (self.frame - self.frame[self.predecessor] > 1)
+
+    def around(self, reach: int) -> np.ndarray:
+        """Shape (nodes, 2 `reach`): the nodes before and after each in its track, or -1."""
+        before, after = np.where(self.is_daughter(), -1, self.predecessor), np.full(len(self), -1)
+        after[before[before >= 0]] = np.flatnonzero(before >= 0)
+        paths = [follow(step, np.arange(len(self)), reach + 1)[1:] for step in (before, after)]
+        return np.concatenate(paths).T
 
     def lineage_ids(self) -> np.ndarray:
         """A number from 1 for each node, shared by a cell and all its offspring."""

@@ -13,9 +13,13 @@ from torch.nn import functional
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.threads import map_threads
+from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.images import Brightness, brightness_levels, compress, quantise
 from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP, Maps
 from jointtrack.detect.networks import networks
+from jointtrack.detect.partition import partition
+from jointtrack.detect.propose import Requests, propose
+from jointtrack.sampling.kernel import Launcher
 
 _TILE_PIXELS = {2: 2**20, 3: 2**23}  # without the overlap, which would be most of a smaller volume
 
@@ -31,7 +35,8 @@ class DetectorSettings:
         working_diameter: How many pixels of the working grid span that cell.
         truncation: The thesis's λ_dist, in cell diameters.
         threshold: The thesis's λ_seg, the foreground probability above which a pixel is part of a blob.
-        outline: The foreground probability at which a chosen cell's outline is drawn.
+        outline: The foreground probability at which a clear cell's outline is drawn.
+        leeway: How far doubt, size and the cell's track may move that outline; 0 for not at all.
         offset: In (y, x), from the image to where the training data drew its outlines.
     """
 
@@ -44,6 +49,7 @@ class DetectorSettings:
     threshold: float
     outline: float
     offset: tuple[int, int] = (0, 0)
+    leeway: float = 0.0
 
     def grid(self, movie: Movie) -> tuple[tuple[int, ...], tuple[float, ...]]:
         """The shape and spacing of the working grid. An axis that is coarser than x is not refined."""
@@ -109,6 +115,13 @@ class Detector(nn.Module):
 
         map_threads(predict, range(len(frames)))
         return self.wrap(stored, movie)
+
+    def candidates(self, maps: Maps, launcher: Launcher) -> Candidates:
+        return partition(maps, self.settings.threshold, self.settings.cell_diameter, launcher)
+
+    def propose(self, candidates: Candidates, requests: Requests) -> None:
+        """Answer the tracker's feedback with new candidates."""
+        propose(candidates, requests)
 
     def wrap(self, levels: np.ndarray, movie: Movie) -> Maps:
         """`Maps` from the three stacked arrays that this detector gave for a movie."""

@@ -15,7 +15,7 @@ def level_of(probability: float) -> float:
 
 @dataclass(frozen=True)
 class Maps:
-    """Three uint8 movies on the working grid, each of shape (time, [z], y, x).
+    """Three uint8 movies on the working grid, each of shape (time, [z], y, x), or None if unknown.
 
     Attributes:
         foreground: The logit, from -LOGIT_RANGE to LOGIT_RANGE. Logits keep faint evidence for feedback.
@@ -25,8 +25,15 @@ class Maps:
         truncation: In the same unit.
     """
 
-    foreground: np.ndarray
-    distance: np.ndarray
-    brightness: np.ndarray
+    foreground: np.ndarray | None
+    distance: np.ndarray | None
+    brightness: np.ndarray | None
     spacing: tuple[float, ...]
     truncation: float
+
+    @property
+    def predicted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The foreground and the distance."""
+        if self.foreground is None or self.distance is None:
+            raise ValueError("These maps do not come from a network.")
+        return self.foreground, self.distance

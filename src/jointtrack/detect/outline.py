@@ -1,66 +1,150 @@
 """From chosen candidates to masks at the movie's resolution. Outlines are settled after the cells are."""
 
+import math
 from typing import Any
 
 import numpy as np
-import torch
+from scipy.sparse.csgraph import connected_components
 
-from jointtrack.core.backend import Backend, to_host
-from jointtrack.core.geometry import nearest_resize
-from jointtrack.core.threads import map_threads
-from jointtrack.detect.candidates import Candidates
-from jointtrack.detect.images import resize
-from jointtrack.detect.maps import level_of
+from jointtrack.detect.candidates import Candidates, incidence
+from jointtrack.detect.growth import INSIDE, VOTER, Outlining, settle
+from jointtrack.detect.maps import LOGIT_STEP, level_of
+from jointtrack.detect.runs import RUN, Runs, as_volumes
+from jointtrack.sampling.kernel import Kernel, jitable
+
+_SURE = 0.95  # the foreground probability of a typical pixel in a cell that is beyond doubt
+# By how many logits the limit falls: per logit of doubt, and per e-fold of size below the usual and the track's.
+_FOR_DOUBT, _FOR_SMALLNESS, _FOR_SHRINKAGE = 0.3, 1.0, 2.0
+_VOTE = 1.0  # logits, if all of a cell's neighbours in its track agree on a pixel
+_ALIGNMENT = 0.5  # of the way between two centroids, which change with the outline as well as by motion
+_MOST_GROWTH = 0.3  # cell diameters
+
+# Where a pixel of the movie lies along an axis of the maps: the nearest, and the two to interpolate between.
+SAMPLE = np.dtype([("nearest", "i4"), ("low", "i4"), ("high", "i4"), ("share", "f4")], align=True)
 
 
-def fill_holes(labels: Any, backend: Backend) -> Any:
+def _samples(coarse: int, fine: int) -> np.ndarray:
+    place = ((np.arange(fine) + 0.5) * coarse / fine - 0.5).clip(0, coarse - 1)
+    fields = [(2 * np.arange(fine) + 1) * coarse // (2 * fine), np.floor(place), np.ceil(place), place % 1]
+    return np.rec.fromarrays(fields, dtype=SAMPLE).view(np.ndarray)
+
+
+@jitable
+def _along(line: Any, x: Any) -> float:
+    return line[x.low] * (1 - x.share) + line[x.high] * x.share
+
+
+@jitable
+def _within(plane: Any, y: Any, x: Any) -> float:
+    return _along(plane[y.low], x) * (1 - y.share) + _along(plane[y.high], x) * y.share
+
+
+@Kernel
+def trace(
+    row: int,
+    coarse: Any,
+    starts: Any,
+    margins: Any,
+    slices: Any,
+    rows: Any,
+    columns: Any,
+    cursor: Any,
+    runs: Any,
+) -> None:
+    """The runs of a row of the movie: the parts of the nearest coarse runs whose margin is inside."""
+    t, z, y = row // (len(slices) * len(rows)), slices[row // len(rows) % len(slices)], rows[row % len(rows)]
+    _, depth, height, width = margins.shape
+    source, label, stop = (t * depth + z.nearest) * height + y.nearest, 0, 0
+    for at in range(starts[source], starts[source + 1]):
+        run = coarse[at]
+        for x in range(
+            run.start * len(columns) // width, min(run.stop * len(columns) // width + 1, len(columns))
+        ):
+            if not run.start <= columns[x].nearest < run.stop:
+                continue
+            level = _within(margins[t, z.low], y, columns[x])
+            if z.share > 0:
+                level += z.share * (_within(margins[t, z.high], y, columns[x]) - level)
+            if level < INSIDE - 0.5:
+                continue
+            if x != stop or run.label != label:
+                if len(runs):
+                    new = runs[cursor[row]]
+                    new.row, new.start, new.label = row, x, run.label
+                cursor[row] += 1
+            label, stop = run.label, x + 1
+            if len(runs):
+                runs[cursor[row] - 1].stop = stop
+
+
+def fill_holes(runs: Runs) -> Runs:
     """Give each patch of background that only one cell surrounds, and no edge of the frame, to that cell."""
-    xp, ndimage = backend.xp, backend.ndimage
-    patches, count = ndimage.label(labels == 0)
-    enclosed = xp.arange(count + 1) > 0
-    for axis in range(labels.ndim):
-        enclosed[patches.take(xp.asarray([0, -1]), axis=axis)] = False
-    place = xp.unravel_index(xp.flatnonzero(enclosed[patches]), labels.shape)
-    patch = xp.tile(patches[place], 2 * labels.ndim)
-    around = xp.concatenate(
-        [
-            labels[tuple(along + step * (axis == moved) for axis, along in enumerate(place))]
-            for moved in range(labels.ndim)
-            for step in (-1, 1)
-        ]
-    )
-    patch, around = patch[around > 0], around[around > 0]
-    cell = xp.zeros(count + 1, labels.dtype)
-    cell[patch] = around
-    cell[patch[cell[patch] != around]] = 0
-    labels[place] = cell[patches[place]]
-    return labels
+    left, right = runs.table[:-1], runs.table[1:]
+    gap = np.flatnonzero((left["row"] == right["row"]) & (left["label"] == right["label"]))
+    gaps = left[gap]
+    gaps["start"], gaps["stop"] = left["stop"][gap], right["start"][gap]
+    row, pixels = Runs(gaps, runs.shape).pixels(np.arange(len(gaps)))
+    label, leaks, joins = gaps["label"][row], np.zeros(len(pixels), bool), [np.zeros((2, 0), int)]
+    for axis, along in enumerate(np.unravel_index(pixels, runs.shape)):
+        for step in (-1, 1) if axis and runs.shape[axis] > 1 else ():
+            beside = pixels + step * np.prod(runs.shape[axis + 1 :], dtype=int)
+            other = np.searchsorted(pixels, beside).clip(max=len(pixels) - 1)
+            is_open = (pixels[other] == beside) & (label[other] == label)
+            leaks |= (along + step) % (runs.shape[axis] + 1) == runs.shape[axis]
+            leaks |= ~is_open & (runs.at(beside) != label)
+            joins.append(np.stack([np.flatnonzero(is_open), other[is_open]]))
+    patch = connected_components(incidence(*np.concatenate(joins, axis=1), (len(pixels),) * 2))[1]
+    is_hole = np.bincount(patch, leaks)[patch] == 0
+    return runs.overwritten(pixels[is_hole], label[is_hole]) if is_hole.any() else runs
 
 
-def draw_masks(
-    candidates: Candidates, chosen: np.ndarray, shape: tuple[int, ...], outline: float
-) -> np.ndarray:
-    """Masks in which the chosen candidates, given in frame order, count from 1 within each frame.
+def _voters(candidates: Candidates, chosen: np.ndarray, around: np.ndarray) -> np.ndarray:
+    voters = np.zeros((len(chosen) + 1, around.shape[1]), VOTER)
+    place = np.column_stack([candidates.frame, _ALIGNMENT * candidates.position / candidates.spacing])[chosen]
+    way = np.rint(place[around] - place[:, None]) * (around >= 0)[..., None]
+    voters["label"][1:] = around + 1
+    for axis, along in zip("tzyx", np.moveaxis(way, -1, 0), strict=True):
+        voters[axis][1:] = along
+    return voters
 
-    A cell ends where the foreground probability falls below `outline`. A faint cell keeps all its pixels.
+
+def _outlining(
+    candidates: Candidates, chosen: np.ndarray, around: np.ndarray, outline: float, leeway: float
+) -> Outlining:
+    """The map weighs whether there is a cell at all. Once there is, a doubtful or small one has more pixels."""
+    level = candidates.sums["foreground"][chosen] / candidates.count[chosen]
+    size = candidates.ndim * np.log(candidates.diameter[chosen] / candidates.unit)
+    shrinkage = np.where(around >= 0, size[around] - size[:, None], 0).sum(axis=1) / max(around.shape[1], 1)
+    doubt = (level_of(_SURE) - level).clip(min=0) * LOGIT_STEP
+    lower = _FOR_DOUBT * doubt + _FOR_SMALLNESS * (-size).clip(0, 2) + _FOR_SHRINKAGE * shrinkage.clip(0, 1)
+    limits = np.minimum(level_of(outline) - leeway * lower / LOGIT_STEP, level - 1 / LOGIT_STEP)
+    layers = math.ceil(leeway * _MOST_GROWTH * candidates.unit / candidates.spacing[-1])
+    vote = leeway * _VOTE / LOGIT_STEP
+    return Outlining(np.append(0, limits), _voters(candidates, chosen, around), vote, layers)
+
+
+def draw_cells(
+    candidates: Candidates,
+    chosen: np.ndarray,
+    around: np.ndarray,
+    shape: tuple[int, ...],
+    outline: float,
+    leeway: float,
+) -> Runs:
+    """Frames of a shape, in which the chosen candidates count from 1.
+
+    Args:
+        around: For each, the places in `chosen` of some others in its track, or -1.
+        outline, leeway: See `DetectorSettings`.
     """
-    maps, device = candidates.maps, candidates.launcher.device
-    backend = Backend.of(device)
-    bounds = np.searchsorted(candidates.frame[chosen], np.arange(len(maps.foreground) + 1))
-    number = np.zeros(len(candidates) + 1, np.min_scalar_type(max(np.diff(bounds).max(), 256)))
-    number[chosen] = np.arange(len(chosen)) - bounds[candidates.frame[chosen]] + 1
-    piece_number = number[candidates.owners(chosen)]
-    mean_level = candidates.sums["foreground"][chosen] / candidates.count[chosen]
-    limit = np.where(mean_level > level_of(outline) + 8, level_of(outline), 0).astype(np.float32)
-
-    masks = np.empty((len(maps.foreground), *shape), number.dtype)
-
-    def draw(t: int) -> None:
-        foreground = maps.foreground[t]
-        labels = nearest_resize(piece_number[candidates.labels[t]].reshape(foreground.shape), shape)
-        level = resize(torch.from_numpy(foreground).to(device).float(), shape).cpu().numpy()
-        labels *= level >= np.append(np.float32(0), limit[bounds[t] : bounds[t + 1]])[labels]
-        masks[t] = to_host(fill_holes(backend.xp.asarray(labels), backend))
-
-    map_threads(draw, range(len(masks)))
-    return masks
+    launcher, shape = candidates.launcher, (1, *shape)[-3:]
+    number = np.zeros(len(candidates) + 1, np.int32)
+    number[chosen] = np.arange(1, len(chosen) + 1)
+    coarse = candidates.pieces.runs.relabelled(number[candidates.owners(chosen)])
+    rule = _outlining(candidates, chosen, around, outline, leeway)
+    axes, parts = [launcher.put(axis) for axis in map(_samples, candidates.shape[1:], shape)], []
+    for grown, margins in settle(coarse, as_volumes(candidates.maps.predicted[0]), rule, launcher):
+        tables = map(launcher.put, (grown.table, grown.row_starts, margins))
+        runs = launcher.collect(trace, len(margins) * shape[0] * shape[1], RUN, *tables, *axes)
+        parts.append(Runs(runs, (len(margins), *shape)))
+    return fill_holes(Runs.joined(parts))

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jointtrack.core.geometry import ball_diameter
 from jointtrack.core.groups import rank_within
-from jointtrack.detect import pixels
-from jointtrack.detect.candidates import Candidates, Origin, as_volumes, incidence
+from jointtrack.detect.basins import basins
+from jointtrack.detect.candidates import Candidates, Origin, incidence
 from jointtrack.detect.maps import Maps, level_of
+from jointtrack.detect.pieces import COUNT, Pieces, height
+from jointtrack.detect.runs import Runs
 from jointtrack.sampling.kernel import Launcher
 
 # Regions join when the pass between them is higher than such a share of their peak. The first makes pieces.
@@ -31,12 +34,12 @@ class Relief:
     def grouped(self, group: np.ndarray) -> "Relief":
         peak = np.zeros(group.max() + 1)
         np.maximum.at(peak, group, self.peak)
-        pairs = np.sort(group[self.pairs], axis=1).astype(np.int64)
-        apart = pairs[:, 0] != pairs[:, 1]
-        pairs, saddle = pairs[apart], self.saddle[apart]
-        order = np.argsort(-saddle, kind="stable")
-        highest = order[np.unique(pairs[order, 0] << 32 | pairs[order, 1], return_index=True)[1]]
-        return Relief(peak, np.bincount(group, self.count), pairs[highest], saddle[highest])
+        one, other = group[self.pairs.T].astype(np.int64)
+        keys = (np.minimum(one, other) << 32 | np.maximum(one, other))[one != other]
+        keys, pair = np.unique(keys, return_inverse=True)
+        saddle = np.zeros(len(keys), self.saddle.dtype)
+        np.maximum.at(saddle, pair, self.saddle[one != other])
+        return Relief(peak, np.bincount(group, self.count), np.stack(np.divmod(keys, 2**32), axis=1), saddle)
 
     def flooded(self, level: float, smallest: float = 0) -> tuple[np.ndarray, "Relief"]:
         """Let shallow or small regions spill over their highest pass: each one's group, and the groups."""
@@ -54,73 +57,50 @@ class Relief:
             group, relief = joined[group], relief.grouped(joined)
 
 
-def _basins(maps: Maps, threshold: float, launcher: Launcher) -> tuple[np.ndarray, Relief]:
-    """The basin of each foreground pixel, numbered from 1 through the movie, and their relief."""
-    foreground, distance = as_volumes(maps.foreground), as_volumes(maps.distance)
-    peaks = launcher.put(np.zeros(foreground.shape, np.int32))
-    arguments = (launcher.put(foreground), launcher.put(distance), level_of(threshold), peaks)
-    rows = foreground[0, ..., 0].size
-    launcher.run(pixels.step_uphill, len(foreground) * rows, *arguments)
-    launcher.run(pixels.climb, len(foreground) * rows, peaks.reshape(len(foreground), -1), rows)
-    labels = launcher.get(peaks)
-
-    parts: list[tuple[np.ndarray, ...]] = [(np.zeros(1), np.zeros(1), np.zeros((0, 2), int), np.zeros(0))]
-    numbered, shape = 1, labels.shape[1:]
-    for frame, *levels in zip(*(m.reshape(len(m), -1) for m in (labels, foreground, distance)), strict=True):
-        inside = np.flatnonzero(frame)
-        tops = inside[frame[inside] == inside + 1]
-        basin = np.searchsorted(tops, frame[inside] - 1)
-        frame[inside] = basin + numbered
-        numbered += len(tops)
-        ahead = [
-            inside + (along < side - 1) * int(np.prod(shape[axis + 1 :]))
-            for axis, (along, side) in enumerate(zip(np.unravel_index(inside, shape), shape, strict=True))
-        ]
-        here, there = np.tile(inside, 3), np.concatenate(ahead)
-        contacts = np.stack([here, there], axis=1)[(frame[here] != frame[there]) & (frame[there] > 0)]
-        peak, sides = (pixels.height(levels[0][at], levels[1][at]) for at in (tops, contacts))
-        parts.append((peak, np.bincount(basin), frame[contacts], sides.min(axis=1)))
-    relief = Relief(*map(np.concatenate, zip(*parts, strict=True)))
-    # Heights count from the blob's edge.
-    floor = pixels.height(level_of(threshold), 0)
-    return labels, Relief(relief.peak - floor, relief.count, relief.pairs, relief.saddle - floor)
+def _relief(maps: Maps, threshold: float, launcher: Launcher) -> tuple[Runs, Relief]:
+    """The basins and their relief. Heights count from the blob's edge."""
+    foreground, distance = maps.predicted
+    runs, tops = basins(foreground, distance, level_of(threshold), launcher)
+    pieces, floor = Pieces(runs, launcher), height(level_of(threshold), 0)
+    peak = height(*(image.reshape(len(image), -1)[pieces.frame[1:], tops] for image in maps.predicted))
+    contacts = pieces.contacts(foreground, distance)
+    pairs = np.stack([contacts["one"], contacts["other"]], axis=1)
+    relief = Relief(np.append(0, peak - floor), pieces.moments[:, COUNT], pairs, contacts["saddle"] - floor)
+    return runs, relief.grouped(np.arange(len(pieces)))
 
 
 def partition(maps: Maps, threshold: float, cell_diameter: float, launcher: Launcher) -> Candidates:
     """Candidates at several levels of flooding. The first choice is their partition that minimises (5.13)."""
-    pixel = ball_diameter(np.prod(maps.spacing), len(maps.spacing))
-    smallest, largest = (np.array([_SMALLEST_PIECE, _LARGEST_UNION]) * cell_diameter / pixel) ** len(
-        maps.spacing
-    )
-    labels, relief = _basins(maps, threshold, launcher)
+    ndim = len(maps.spacing)
+    pixel = ball_diameter(np.prod(maps.spacing), ndim)
+    smallest, largest = (np.array([_SMALLEST_PIECE, _LARGEST_UNION]) * cell_diameter / pixel) ** ndim
+    runs, relief = _relief(maps, threshold, launcher)
     group, relief = relief.flooded(_PASS_LEVELS[0], smallest)
     kept = relief.count >= smallest  # what is still small touches nothing, and joins the background
     piece = (np.cumsum(kept) * kept).astype(np.int32)
-    relief, piece = relief.grouped(piece), piece[group]
-    for frame in labels:
-        np.take(piece, frame, out=frame)
+    relief, count = relief.grouped(piece), kept.sum() + 1
+    candidates = Candidates(maps, Pieces(runs.relabelled(piece[group]), launcher), cell_diameter)
 
-    candidates = Candidates(maps, labels, cell_diameter, launcher)
-    pieces = np.arange(1, len(relief.peak))
-    group, flooded = np.arange(len(relief.peak)), relief
-    best = np.zeros(len(relief.peak), np.int64)  # the candidate that holds each piece in the best partition
-    share = np.full(len(relief.peak), np.inf)  # its discrepancy, spread over its pieces
-    for level in _PASS_LEVELS:
+    # A level holds its new groups only: the rest were on offer at a level before.
+    group, flooded, size = np.arange(count), relief, np.ones(count, int)
+    levels = [incidence(group[:-1], group[1:], (count - 1, count))]
+    for level in _PASS_LEVELS[1:]:
         joined, flooded = flooded.flooded(level)
-        group = joined[group]
-        size = np.bincount(group)
-        plausible = (size == 1) | ((size <= _MOST_PIECES) & (flooded.count <= largest))
-        held = pieces[plausible[group[pieces]]]
-        rows = np.unique(group[held], return_inverse=True)[1]
-        unions = incidence(rows, held, (rows.max(initial=-1) + 1, len(group)))
-        union = candidates.add(unions, Origin.ALTERNATIVE)[rows]
-        discrepancy = candidates.sums["discrepancy"][union]
-        better = discrepancy < np.bincount(rows, share[held])[rows]
-        best[held[better]], share[held[better]] = union[better], (discrepancy / size[group[held]])[better]
-    candidates.origin[best[pieces]] = Origin.FIRST_CHOICE
-
+        group, size = joined[group], np.bincount(joined, size)
+        plausible = (np.bincount(joined) > 1) & (size <= _MOST_PIECES) & (flooded.count <= largest)
+        levels.append(incidence(group, np.arange(count), (len(size), count))[plausible])
     # A piece between two cells may belong to either, though flooding gives it to one.
     soft = relief.pairs[relief.saddle >= _PASS_LEVELS[-1] * relief.peak[relief.pairs].min(axis=1)]
-    rows = np.repeat(np.arange(len(soft)), 2)
-    candidates.add(incidence(rows, soft.ravel(), (len(soft), len(group))), Origin.ALTERNATIVE)
+    pairs = incidence(np.repeat(np.arange(len(soft)), 2), soft.ravel(), (len(soft), count))
+    ids = candidates.add(sparse.vstack([*levels, pairs], format="csr"), Origin.ALTERNATIVE)
+
+    best = np.zeros(count, np.int64)  # the candidate that holds each piece in the best partition
+    share = np.full(count, np.inf)  # its discrepancy, spread over its pieces
+    for unions, union in zip(levels, np.split(ids, np.cumsum([u.shape[0] for u in levels])), strict=False):
+        discrepancy = candidates.sums["discrepancy"][union]
+        row, held = unions.nonzero()
+        better = (discrepancy < unions @ share)[row]
+        row, held = row[better], held[better]
+        best[held], share[held] = union[row], (discrepancy / np.diff(unions.indptr))[row]
+    candidates.origin[best[1:]] = Origin.FIRST_CHOICE
     return candidates

@@ -1,12 +1,12 @@
 """The detector's side of feedback: new candidates, made to the tracker's requests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from jointtrack.core.groups import count_pairs, mean_within, rank_within
-from jointtrack.detect.candidates import Candidates, Origin, as_volumes, incidence
+from jointtrack.core.groups import mean_within, rank_within
+from jointtrack.detect.candidates import Candidates, Origin, incidence
 from jointtrack.detect.maps import level_of
 
 _SLIVER = 0.15  # a cut leaves a piece whole rather than take less than this share of it
@@ -41,68 +41,71 @@ class Requests:
     joins: np.ndarray
     searches: Searches
 
+    def with_cuts(self, kept: np.ndarray) -> "Requests":
+        return replace(
+            self, cuts=Cuts(self.cuts.cell[kept], self.cuts.direction[kept], self.cuts.share[kept])
+        )
+
+
+@dataclass(frozen=True)
+class _Drafts:
+    """The pixels of new candidates: which each belongs to, and the new piece that it goes to, or -1."""
+
+    row: np.ndarray
+    pixels: np.ndarray
+    piece: np.ndarray
+
 
 def propose(candidates: Candidates, requests: Requests) -> None:
     """Add the candidates that the requests lead to."""
-    _search(candidates, requests.searches)
-    one, other = requests.joins.T
-    candidates.add(candidates.members[one] + candidates.members[other], Origin.JOINED, requests.joins)
-    _cut(candidates, requests.cuts)
+    cut, found = _cut(candidates, requests.cuts), _search(candidates, requests.searches)
+    halves = 2 * len(requests.cuts.cell)
+    row, pixels = np.append(cut.row, found.row + halves), np.append(cut.pixels, found.pixels)
+    key = np.append(2 * cut.piece, 2 * found.piece + 1)
+    candidates.divide(
+        pixels[key >= 0], np.unique(key[key >= 0], return_inverse=True)[1] + len(candidates.pieces)
+    )
 
-
-def _unions(candidates: Candidates, row: np.ndarray, piece: np.ndarray) -> sparse.csr_array:
     rows, row = np.unique(row, return_inverse=True)
-    return incidence(row, piece, (len(rows), len(candidates.pieces)))
+    drafted = incidence(row, candidates.pieces.runs.at(pixels), (len(rows), len(candidates.pieces)))
+    joins, whole = requests.joins, np.append(requests.cuts.cell, -1)[np.minimum(rows, halves) // 2]
+    joined = candidates.members[joins[:, 0]] + candidates.members[joins[:, 1]]
+    candidates.add(
+        sparse.vstack([joined, drafted], format="csr"),
+        np.append(np.full(len(joins), Origin.JOINED), np.where(rows < halves, Origin.CUT, Origin.FAINT)),
+        np.concatenate([joins, np.stack([whole, np.full_like(whole, -1)], axis=1)]),
+    )
 
 
-def _make_pieces(candidates: Candidates, key: np.ndarray, frame: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """Make a piece of the pixels of each key. Returns the keys in the order of their pieces."""
-    keys, piece = np.unique(key, return_inverse=True)
-    piece += len(candidates.pieces)
-    candidates.labels[frame, *place.T] = piece
-    candidates.note_pieces(piece, frame, place)
-    return keys
+def _places(candidates: Candidates, pixels: np.ndarray) -> np.ndarray:
+    return np.stack(np.unravel_index(pixels, candidates.shape)[1:], axis=1)
 
 
-def _cut(candidates: Candidates, cuts: Cuts) -> None:
-    row, place = candidates.pixels_of(cuts.cell)
-    frame, points = candidates.frame[cuts.cell][row], place * candidates.spacing
-    direction = cuts.direction
+def _cut(candidates: Candidates, cuts: Cuts) -> _Drafts:
+    row, pixels = candidates.pixels_of(cuts.cell)
+    points, direction = _places(candidates, pixels) * candidates.spacing, cuts.direction
     for _ in range(2):  # the cell's own shape turns the cut, as in 2-means
         rank = rank_within(row, -(points * direction[row]).sum(axis=1))
         ahead = rank < (cuts.share * candidates.count[cuts.cell])[row]
         centres = mean_within(2 * row + ahead, points, 2 * len(cuts.cell))
         direction = centres[1::2] - centres[::2]
 
-    piece, known = candidates.labels[frame, *place.T], len(candidates.pieces)
-    share = mean_within(piece, ahead[:, None], known)[piece, 0]
+    piece = candidates.pieces.runs.at(pixels)
+    share = mean_within(piece, ahead[:, None], len(candidates.pieces))[piece, 0]
     is_cut = (share > _SLIVER) & (share < 1 - _SLIVER)
     ahead = np.where(is_cut, ahead, share > 0.5)
-    moved = is_cut & ahead
-    parents = _make_pieces(candidates, piece[moved], frame[moved], place[moved])
-    heirs = incidence(parents, known + np.arange(len(parents)), (len(candidates.pieces),) * 2)
-    candidates.members = candidates.members + candidates.members @ heirs
-    halves = _unions(candidates, 2 * row + ahead, candidates.labels[frame, *place.T])
-    whole = cuts.cell[np.unique(2 * row + ahead) // 2]
-    candidates.add(halves, Origin.CUT, np.stack([whole, np.full_like(whole, -1)], axis=1))
+    return _Drafts(2 * row + ahead, pixels, np.where(is_cut & ahead, piece, -1))
 
 
-def _search(candidates: Candidates, searches: Searches) -> None:
-    row, place = candidates.pixels_of(searches.template)
+def _search(candidates: Candidates, searches: Searches) -> _Drafts:
+    row, pixels = candidates.pixels_of(searches.template)
     shift = (searches.position - candidates.position[searches.template]) / candidates.spacing
-    place = place + np.rint(shift).astype(int)[row]
-    in_view = ((place >= 0) & (place < candidates.labels.shape[1:])).all(axis=1)
-    row, place = row[in_view], place[in_view]
-    frame = searches.frame[row]
-    piece = candidates.labels[frame, *place.T]
-    level = as_volumes(candidates.maps.foreground)[frame, *place.T]
-    # Where two searches meet, the first gets the pixel.
-    _, first = np.unique(np.ravel_multi_index((frame, *place.T), candidates.labels.shape), return_index=True)
-    usable = np.isin(np.arange(len(row)), first) & ~searches.taken[piece] & (level >= level_of(_FAINTEST))
+    place = _places(candidates, pixels) + np.rint(shift).astype(int)[row]
+    in_view = ((place >= 0) & (place < candidates.shape[1:])).all(axis=1)
+    pixels = np.ravel_multi_index((searches.frame[row[in_view]], *place[in_view].T), candidates.shape)
+    pixels, first = np.unique(pixels, return_index=True)  # where two searches meet, one gets the pixel
+    row, piece = row[in_view][first], candidates.pieces.runs.at(pixels)
+    usable = ~searches.taken[piece] & (candidates.maps.predicted[0].ravel()[pixels] >= level_of(_FAINTEST))
     expected = candidates.count[searches.template]
-    found = np.bincount(row, usable, len(expected)) >= _LEAST_FOUND * expected
-    usable &= found[row]
-    fresh = usable & (piece == 0)
-    _make_pieces(candidates, row[fresh], frame[fresh], place[fresh])
-    row, piece, _ = count_pairs(row[usable], candidates.labels[frame, *place.T][usable])
-    candidates.add(_unions(candidates, row, piece), Origin.FAINT)
+    usable &= (np.bincount(row, usable, len(expected)) >= _LEAST_FOUND * expected)[row]
+    return _Drafts(row[usable], pixels[usable], np.where(piece == 0, row, -1)[usable])

@@ -76,5 +76,5 @@ def risk(problem: Problem, marginals: Marginals) -> Problem:
         problem,
         cell_energy=(1 - 2 * marginals.cell + _OWN_SHAPE * (0.5 - marginals.shape)).astype(np.float32),
         transition_energy=(edges * (1 - 2 * marginals.transition)).astype(np.float32),
-        motion=np.zeros_like(problem.motion),
+        reach=0,
     )

@@ -15,36 +15,41 @@ from jointtrack.core.geometry import edge_distance
 from jointtrack.core.registry import Registry
 from jointtrack.detect.candidates import Origin
 from jointtrack.detect.images import BRIGHTNESS_LEVELS
+from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP
 from jointtrack.joint.neighbours import Neighbourhood
 
 _JITTER = 0.05  # in diameters: smaller steps say little
 
 
-def _mean(sums: np.ndarray, total: str, count: str = "count") -> np.ndarray:
-    return sums[total] / sums[count].clip(min=1)
-
-
 class Appearance(Neighbourhood):
     """Measurements of each candidate that several features share."""
+
+    def mean(self, total: str, count: str | None = None) -> np.ndarray:
+        """One of the candidates' sums, per pixel or over another."""
+        sums = self.candidates.sums
+        return sums[total] / (sums[count].clip(min=1) if count else self.candidates.count)
 
     @cached_property
     def inland(self) -> np.ndarray:
         """The distance to the frame's edge."""
         candidates = self.candidates
-        pixels = edge_distance(candidates.position / candidates.spacing, candidates.labels.shape)
+        pixels = edge_distance(candidates.position / candidates.spacing, candidates.shape)
         return pixels * candidates.spacing[-1] / candidates.unit
+
+    @cached_property
+    def surface(self) -> np.ndarray:
+        """The pixel faces around a cube of the same size."""
+        return 2 * self.candidates.ndim * self.candidates.count ** (1 - 1 / self.candidates.ndim)
 
     @cached_property
     def brightness(self) -> np.ndarray:
         """About the logarithm of the contrast, so that differences are ratios."""
-        levels = _mean(self.candidates.sums, "brightness")
-        return (levels - 128) / BRIGHTNESS_LEVELS if levels.any() else levels * np.nan
+        return (self.mean("brightness") - 128) / BRIGHTNESS_LEVELS
 
     @cached_property
     def texture(self) -> np.ndarray:
-        sums = self.candidates.sums
-        variance = (_mean(sums, "brightness_squared") - _mean(sums, "brightness") ** 2).clip(min=0)
-        return np.log1p(np.sqrt(variance)) + 0 * self.brightness
+        variance = self.mean("brightness_squared") - self.mean("brightness") ** 2
+        return np.log1p(np.sqrt(variance.clip(min=0)))
 
     @cached_property
     def axes(self) -> np.ndarray:
@@ -54,6 +59,20 @@ class Appearance(Neighbourhood):
     @cached_property
     def elongation(self) -> np.ndarray:
         return np.log(self.axes[:, -1] / self.axes[:, 0])
+
+    def profile(self, sectors: int) -> np.ndarray:
+        """Each candidate's pixels in so many equal angles about its centre, in the plane."""
+        candidates = self.candidates
+        if sectors == 1:
+            return candidates.count[:, None]
+        counts = []
+        for cells in np.array_split(np.arange(len(candidates)), int(candidates.count.sum()) // 2**22 + 1):
+            row, pixels = candidates.pixels_of(cells)
+            place = np.stack(np.unravel_index(pixels, candidates.shape)[2:], axis=1)
+            angle = np.arctan2(*(place * candidates.spacing[1:] - candidates.position[cells[row], 1:]).T)
+            sector = np.rint(angle * sectors / (2 * np.pi)).astype(int) % sectors
+            counts.append(np.bincount(row * sectors + sector, minlength=len(cells) * sectors))
+        return np.concatenate(counts).reshape(-1, sectors)
 
     @cached_property
     def shape(self) -> np.ndarray:
@@ -69,21 +88,24 @@ class Variables:
     of: Appearance
     ids: np.ndarray
 
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return np.ascontiguousarray(self.ids.T, np.intp)
+
     def at(self, values: np.ndarray) -> np.ndarray:
         """Values of candidates at each end, shape (ends, variables)."""
-        return values[self.ids.T]
+        return values.take(self._ends, axis=0)
 
     def of_cell(self, values: np.ndarray) -> np.ndarray:
-        return values[self.ids[:, 0]]
+        return values.take(self._ends[0], axis=0)
 
     def change(self, values: np.ndarray) -> np.ndarray:
         """The mean over the targets, less the source's value."""
         ends = self.at(values)
         return ends[1:].mean(axis=0) - ends[0]
 
-    @cached_property
-    def sums(self) -> np.ndarray:
-        return self.of_cell(self.of.candidates.sums)
+    def mean(self, total: str, count: str | None = None) -> np.ndarray:
+        return self.of_cell(self.of.mean(total, count))
 
     @cached_property
     def shared(self) -> np.ndarray:
@@ -93,7 +115,7 @@ class Variables:
     @cached_property
     def steps(self) -> np.ndarray:
         """From the source to each target."""
-        return self.of.distance(self.ids[:, 0], self.ids.T[1:])
+        return self.of.distance(self._ends[0], self._ends[1:])
 
 
 features: Registry[Callable[[Variables], np.ndarray]] = Registry("features")
@@ -134,37 +156,44 @@ def brightness_texture(v: Variables) -> np.ndarray:
 
 @feature
 def foreground(v: Variables) -> np.ndarray:
-    return _mean(v.sums, "foreground")
+    return v.mean("foreground")
+
+
+@feature
+def mass(v: Variables) -> np.ndarray:
+    """In typical cells, the size times how much likelier the network finds foreground than background."""
+    logit = np.nan_to_num(foreground(v) * LOGIT_STEP - LOGIT_RANGE)
+    return np.exp(size(v)) * np.tanh(logit / 2)
 
 
 @feature
 def peak_distance(v: Variables) -> np.ndarray:
-    return v.sums["peak"]
+    return v.of_cell(v.of.candidates.sums["peak"])
 
 
 @feature
 def discrepancy(v: Variables) -> np.ndarray:
     """(5.13), per pixel."""
-    return np.log1p(_mean(v.sums, "discrepancy"))
+    return np.log1p(v.mean("discrepancy"))
 
 
 @feature
 def contact(v: Variables) -> np.ndarray:
     """The share of the outline that runs through the blob."""
-    return _mean(v.sums, "contact", "rim")
+    return v.of_cell(v.of.candidates.sums["contact"] / v.of.surface)
 
 
 @feature
 def contact_height(v: Variables) -> np.ndarray:
     """High if the network sees no boundary where the outline runs through the blob."""
-    return _mean(v.sums, "contact_distance", "contact") / (peak_distance(v) + 1)
+    return v.mean("contact_distance", "contact") / (peak_distance(v) + 1)
 
 
 @feature
 def seam_depth(v: Variables) -> np.ndarray:
     """High if the network sees a boundary between the cell's own pieces."""
-    depth = 1 - _mean(v.sums, "seam_distance", "seam") / (peak_distance(v) + 1)
-    return depth * (v.sums["seam"] > 0)
+    depth = 1 - v.mean("seam_distance", "seam") / (peak_distance(v) + 1)
+    return depth * (v.of_cell(v.of.candidates.sums["seam"]) > 0)
 
 
 @feature
@@ -197,7 +226,7 @@ def detour(v: Variables) -> np.ndarray:
 
 @feature
 def lag(v: Variables) -> np.ndarray:
-    return np.log(v.change(v.of.frame))
+    return np.log(np.abs(v.change(v.of.frame)))
 
 
 @feature

@@ -1,17 +1,20 @@
 """Which candidates in nearby frames could be the same cell, or its daughters."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-import torch
-from scipy.spatial import KDTree
 
 from jointtrack.core.groups import count_pairs
 from jointtrack.detect.candidates import Candidates, Origin
+from jointtrack.joint.nearest import FrameSearch, shortlist
 from jointtrack.joint.problem import NONE
+from jointtrack.sampling.kernel import Kernel, jitable
 
 _SIZE_WEIGHT = 0.5  # cell diameters of distance that count as much as a factor of e in size
+_MOST_GROWTH = 3.0  # log size, for a partner at the limit of reach
 _DAUGHTER_POOL = 10
 _WORST_DIVISION = 3.0
 
@@ -34,35 +37,68 @@ class Limits:
     divisions: int
 
 
-class FrameSearch:
-    """Finds the points that lie nearest to a place within one frame."""
+@jitable
+def _within(one: Any, other: Any, reach: float) -> bool:
+    return (one[0] - other[0]) ** 2 + (one[1] - other[1]) ** 2 + (one[2] - other[2]) ** 2 <= reach**2
 
-    _APART = 1e6  # between frames, so that one tree serves for all
 
-    def __init__(self, frame: np.ndarray, points: np.ndarray) -> None:
-        self._tree = KDTree(np.column_stack([frame * self._APART, points]), balanced_tree=False)
+@jitable
+def _asymmetry(mother: Any, one: Any, other: Any) -> float:
+    """Daughters have half their mother's size each, and lie close by on either side of her."""
+    drift = apart = 0.0
+    for axis in range(3):
+        drift += (one[axis] + other[axis] - 2 * mother[axis]) ** 2
+        apart += (one[axis] - other[axis]) ** 2
+    growth = (one[3] + other[3] - 2 * mother[3]) / _SIZE_WEIGHT + math.log(4.0)
+    unequal = abs(one[3] - other[3]) / _SIZE_WEIGHT
+    return 0.5 * math.sqrt(drift) + 0.2 * math.sqrt(apart) + unequal + 0.25 * abs(growth)
 
-    def nearest(self, frame: np.ndarray, points: np.ndarray, count: int, within: float = 1e5) -> np.ndarray:
-        """Shape (places, count), with NONE where there are too few."""
-        places = np.column_stack([frame * self._APART, points])
-        ranks, threads = range(1, count + 1), torch.get_num_threads()
-        found = self._tree.query(places, ranks, distance_upper_bound=min(within, 1e5), workers=threads)[1]
-        return np.where(found < self._tree.n, found, NONE)
+
+@jitable
+def _disjoint(starts: Any, members: Any, one: int, other: int) -> bool:
+    disjoint = True
+    for a in range(starts[one], starts[one + 1]):
+        for b in range(starts[other], starts[other + 1]):
+            disjoint &= members[a] != members[b]
+    return disjoint
+
+
+@Kernel
+def pair_up(
+    index: int,
+    mothers: Any,
+    pools: Any,
+    points: Any,
+    starts: Any,
+    members: Any,
+    reach: float,
+    pairs: Any,
+    costs: Any,
+) -> None:
+    """Shortlist the pairs in a mother's pool of daughters, as `_DAUGHTER_POOL` i + j."""
+    mother, pool = points[mothers[index]], pools[index]
+    for j in range(1, _DAUGHTER_POOL):
+        if pool[j] == NONE or not _within(mother, points[pool[j]], reach):
+            continue
+        for i in range(j):
+            if _within(mother, points[pool[i]], reach) and _disjoint(starts, members, pool[i], pool[j]):
+                cost = _asymmetry(mother, points[pool[i]], points[pool[j]])
+                shortlist(pairs[index], costs[index], _DAUGHTER_POOL * i + j, cost)
 
 
 class Neighbourhood:
     """The candidates as they stand, with lengths in typical cell diameters."""
 
     def __init__(self, candidates: Candidates) -> None:
-        self.candidates, self.frame = candidates, candidates.frame
-        self.position = candidates.position / candidates.unit
-        self.diameter = candidates.diameter / candidates.unit
+        self.candidates, self.frame, self.launcher = candidates, candidates.frame, candidates.launcher
+        self.position = (candidates.position / candidates.unit).astype(np.float32)
+        self.diameter = (candidates.diameter / candidates.unit).astype(np.float32)
         self.log_size = candidates.ndim * np.log(self.diameter)
         self._first_choice = np.flatnonzero(candidates.origin == Origin.FIRST_CHOICE)
 
     def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        step = self.position[one] - self.position[other]
-        return np.sqrt(np.einsum("...i,...i", step, step))
+        step = self.position.take(one, axis=0) - self.position.take(other, axis=0)
+        return np.sqrt(step[..., 0] ** 2 + step[..., 1] ** 2 + step[..., 2] ** 2)
 
     @cached_property
     def likely(self) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +106,7 @@ class Neighbourhood:
 
         These stand in for a track's neighbours in features, which then do not depend on the state.
         """
-        search = FrameSearch(self.frame[self._first_choice], self.position[self._first_choice])
+        search = FrameSearch(self.frame[self._first_choice], self.position[self._first_choice], self.launcher)
         found = (search.nearest(self.frame + lag, self.position, 1)[:, 0] for lag in (-1, 1))
         before, after = (np.where(f == NONE, np.arange(len(f)), self._first_choice[f]) for f in found)
         return before, after
@@ -86,47 +122,36 @@ class Neighbourhood:
 
     @cached_property
     def _search(self) -> FrameSearch:
-        return FrameSearch(self.frame, self._points)
+        return FrameSearch(self.frame, self._points, self.launcher)
 
     def links(self, since: int, limits: Limits) -> np.ndarray:
         """Rows of (source, target, NONE) with an end among the candidates from `since` on."""
-        new, ends = np.arange(since, len(self.frame)), []
-        for lag in range(1, min(limits.max_gap + 1, len(self.candidates.labels)) + 1):
+        ends = [np.zeros((2, 0), int)]
+        for lag in range(1, min(limits.max_gap + 1, self.candidates.shape[0]) + 1):
             count, reach = limits.links if lag == 1 else limits.gap_links, limits.max_step * lag**0.5
+            within = math.hypot(reach, _SIZE_WEIGHT * _MOST_GROWTH)
             for sign in (1, -1):
                 found = self._search.nearest(
-                    self.frame[new] + sign * lag, self._points[new], count, reach + 2
+                    self.frame[since:] + sign * lag, self._points[since:], count, within
                 )
-                pairs = np.stack([np.repeat(new, count), found.ravel()][::sign])[:, found.ravel() != NONE]
-                ends.append(pairs[:, self.distance(*pairs) <= reach])
+                entry = np.flatnonzero(found != NONE)
+                pairs = np.stack([since + entry // count, found.ravel()[entry]][::sign])
+                ends.append(pairs.compress(self.distance(*pairs) <= reach, axis=1))
         source, target, _ = count_pairs(*np.concatenate(ends, axis=1))
         return np.stack([source, target, np.full_like(source, NONE)], axis=1, dtype=np.int32)
 
     def divisions(self, mothers: np.ndarray, since: int, limits: Limits) -> np.ndarray:
         """The mothers' most symmetric pairs of daughters, where one of the three is from `since` on."""
-        halved = self._points[mothers] - [0, 0, 0, _SIZE_WEIGHT * np.log(2)]
-        pool = self._search.nearest(self.frame[mothers] + 1, halved, _DAUGHTER_POOL, limits.max_step + 2)
-        usable = (pool != NONE) & (self.distance(mothers[:, None], pool) <= limits.max_step)
-        offset = (self.position[pool] - self.position[mothers, None]).astype(np.float32)
-        growth = (self.log_size[pool] - self.log_size[mothers, None]).astype(np.float32)
-        i, j = np.triu_indices(_DAUGHTER_POOL, 1)
-        cost = (
-            0.5 * np.linalg.norm(offset[:, i] + offset[:, j], axis=2)
-            + 0.2 * np.linalg.norm(offset[:, i] - offset[:, j], axis=2)
-            + np.abs(growth[:, i] - growth[:, j])
-            + 0.5 * np.abs(growth[:, i] + growth[:, j] + np.log(4)) / 2
-        )
-        cost[~(usable[:, i] & usable[:, j])] = np.inf
-        row, pair = np.nonzero(cost < _WORST_DIVISION)
-        if len(row):
-            clash = self._overlapping[pool[row, i[pair]], pool[row, j[pair]]]
-            cost[row[clash], pair[clash]] = np.inf
-        best = np.argsort(cost, axis=1, kind="stable")[:, : limits.divisions]
-        row, rank = np.nonzero(np.take_along_axis(cost, best, axis=1) < _WORST_DIVISION)
-        pair = best[row, rank]
-        rows = np.stack([mothers[row], pool[row, i[pair]], pool[row, j[pair]]], axis=1, dtype=np.int32)
-        return rows[rows.max(axis=1) >= since]
-
-    @cached_property
-    def _overlapping(self) -> np.ndarray:
-        return self.candidates.members @ self.candidates.members.T
+        put, members, shape = self.launcher.put, self.candidates.members, (len(mothers), limits.divisions)
+        halved = self._points[mothers] - np.float32([0, 0, 0, _SIZE_WEIGHT * np.log(2)])
+        within = math.hypot(limits.max_step, _SIZE_WEIGHT * _MOST_GROWTH)
+        pool = self._search.nearest(self.frame[mothers] + 1, halved, _DAUGHTER_POOL, within)
+        lists = (array.astype(np.int32, copy=False) for array in (members.indptr, members.indices))
+        pairs, costs = put(np.full(shape, NONE, np.int32)), put(np.full(shape, _WORST_DIVISION, np.float32))
+        tables = map(put, (mothers.astype(np.int32), pool, self._points, *lists))
+        self.launcher.run(pair_up, len(mothers), *tables, float(limits.max_step), pairs, costs)
+        pairs = self.launcher.get(pairs).ravel()
+        entry = np.flatnonzero(pairs != NONE)
+        row, (i, j) = entry // limits.divisions, np.divmod(pairs[entry], _DAUGHTER_POOL)
+        ends = mothers[row], pool[row, i], pool[row, j]
+        return np.stack(ends, axis=1, dtype=np.int32).compress(np.maximum.reduce(ends) >= since, axis=0)

@@ -1,10 +1,11 @@
 """From the evidence about each variable to its energy."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import torch
+from annotated_types import Ge
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,7 +15,9 @@ from jointtrack.joint.features import Appearance, Variables, features
 from jointtrack.joint.terms import GaussianTerm, terms
 
 KINDS = {"cell": 1, "link": 2, "division": 3}  # and how many candidates a variable joins
-COSTS = ("cell", "appear", "vanish", "gap", "division", "feedback")
+CUTS = ("cut", "parting")  # optional terms, for whether a cell holds two that collided, or two sisters
+COSTS = ("cell", "appear", "vanish", "gap", "division", "feedback", "foreground")
+K = dict(kw=1.0)
 _AT_THE_EDGE = 0.3  # of the cost of appearing or vanishing, for a cell that is half out of view
 
 
@@ -23,9 +26,14 @@ class PotentialSettings:
     """
     Attributes:
         terms: A name in `terms`.
-        features: A list of names for each of KINDS.
+        features: A list of names for each of KINDS, and for any of CUTS.
         costs: A value for each of COSTS. Learning starts from these, and from `motion_weight`.
-        overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector.
+        overruling: What it costs, per frame, to `cut` or `join` cells against the detector. If empty, such
+            cells are scored like any other.
+        alone: Added to a cell's energy, in place of its links, when each frame is decided alone. If None,
+            (5.13) decides.
+        tracklet: The frames that a motion term spans; 1 for none.
+        sectors: The directions in which it compares shapes; 1 compares sizes.
     """
 
     terms: str
@@ -33,6 +41,9 @@ class PotentialSettings:
     costs: dict[str, float]
     motion_weight: float
     overruling: dict[str, float]
+    alone: float | None = None
+    tracklet: Literal[1, 3, 5] = 3
+    sectors: Annotated[int, Ge(1)] = 1
 
 
 class Evidence(NamedTuple):
@@ -46,15 +57,21 @@ def _charges(kind: str, v: Variables) -> np.ndarray:
     """A cell pays for appearing and vanishing; a transition takes that back from the ends it joins."""
     candidates, frame = v.of.candidates, v.at(v.of.frame)
     inland = v.at(v.of.inland).clip(_AT_THE_EDGE, 1)
-    appear, vanish = inland * (frame > 0), inland[0] * (frame[0] < len(candidates.labels) - 1)
+    appear, vanish = inland * (frame > 0), inland[0] * (frame[0] < candidates.shape[0] - 1)
     if kind == "cell":
         is_new = v.of_cell(candidates.origin) > Origin.ALTERNATIVE
-        charged = {"cell": 1, "appear": appear[0], "vanish": vanish, "feedback": is_new}
+        charged = {
+            "cell": 1,
+            "appear": appear[0],
+            "vanish": vanish,
+            "feedback": is_new,
+            "foreground": features["mass"](v),
+        }
     else:
         charged = {"appear": -appear[1:].sum(axis=0), "vanish": -vanish}
         charged |= {"gap": frame[1] - frame[0] - 1, "division": kind == "division"}
     columns = [np.broadcast_to(charged.get(cost, 0), len(v.ids)) for cost in COSTS]
-    return np.stack(columns, axis=1, dtype=np.float32)
+    return np.stack(columns, dtype=np.float32).T
 
 
 class Potentials(nn.Module):
@@ -69,24 +86,39 @@ class Potentials(nn.Module):
     def __init__(self, settings: PotentialSettings) -> None:
         super().__init__()
         self.settings = settings
-        if set(settings.features) != set(KINDS) or set(settings.costs) != set(COSTS):
+        if set(settings.features).difference(CUTS) != set(KINDS) or set(settings.costs) != set(COSTS):
             raise InputError(
                 f"Potentials need features for {', '.join(KINDS)}, and costs for {', '.join(COSTS)}."
             )
-        self.features = {kind: [features[name] for name in settings.features[kind]] for kind in KINDS}
+        self.features = {
+            kind: [features[name] for name in names] for kind, names in settings.features.items() if names
+        }
         self.terms = nn.ModuleDict(
-            {kind: terms[settings.terms](len(settings.features[kind])) for kind in KINDS}
+            {kind: terms[settings.terms](len(used)) for kind, used in self.features.items()}
         )
         self.motion = GaussianTerm(2)
         self.costs = nn.Parameter(torch.tensor([float(settings.costs[name]) for name in COSTS]))
         # a, b, c and the weight of motion
         self.weights = nn.Parameter(torch.tensor([1.0, 0.5, 0.5, settings.motion_weight]))
 
+    def measure(self, kind: str, variables: Variables) -> Tensor:
+        values = np.stack([feature(variables) for feature in self.features[kind]], dtype=np.float32)
+        return torch.from_numpy(values.T).to(self.costs.device)
+
     def evidence(self, kind: str, appearance: Appearance, ids: np.ndarray) -> Evidence:
         variables = Variables(appearance, ids[:, : KINDS[kind]])
-        values = np.stack([feature(variables) for feature in self.features[kind]], 1, dtype=np.float32)
-        arrays = values, _charges(kind, variables)
-        return Evidence(*(torch.from_numpy(array).to(self.costs.device) for array in arrays))
+        charges = torch.from_numpy(_charges(kind, variables)).to(self.costs.device)
+        return Evidence(self.measure(kind, variables), charges)
+
+    @torch.no_grad()
+    def price(self, kind: str, appearance: Appearance, grounds: np.ndarray) -> np.ndarray:
+        """Of cuts of one of the kinds in CUTS: `overruling`, less the log-odds that the cell is two."""
+        price = np.full(len(grounds), self.settings.overruling.get("cut", 0.0))
+        if kind in self.terms:
+            price -= (
+                K["kw"] * self.terms[kind](self.measure(kind, Variables(appearance, grounds))).cpu().numpy()
+            )
+        return price
 
     def forward(self, kind: str, evidence: Evidence) -> Tensor:
         """Energies, shape (variables,). Lower is more likely."""

@@ -2,7 +2,7 @@
 
 There is a variable per detection candidate, and one per transition: a link, perhaps over a gap, or a
 division. A state is feasible if its cells share no piece, each transition's ends are on, and no cell has
-more than one transition in or out. A tracklet variable is on when a cell and its two links are, so it needs
+more than one transition in or out. A tracklet variable is on when a cell and the links around it are, so it needs
 no table, and the constraints that 5.1.1 puts on tracklets hold by construction.
 
     energy = Σ cells + Σ transitions + Σ tracklets motion · basis(tracklet),     p(state) ∝ exp(−energy)
@@ -13,9 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from jointtrack.core.lineage import follow
+
 NONE = -1
 SOURCE, FIRST, SECOND = range(3)  # the columns of `transitions`; a link's SECOND is NONE
 MOTION_TERMS = 5
+LONGEST_REACH = 2
 LARGEST_DEVIATION = 1.0
 
 
@@ -41,21 +44,23 @@ class Problem:
     Attributes:
         places: Frame and position of each piece.
         members: Cells × pieces.
-        size: Of each cell, in any unit.
+        profile: Shape (cells, sectors): the size of each cell in each direction from its centre, in any unit.
         cell_energy: Includes the costs of appearing and vanishing.
         transition_energy: Takes those costs back from the ends that it joins.
         motion: The weights of `motion_basis`.
+        reach: The links on either side of a tracklet's middle cell; 0 for no tracklets.
     """
 
     places: np.ndarray
     members: sparse.csr_array
     frame: np.ndarray
     position: np.ndarray
-    size: np.ndarray
+    profile: np.ndarray
     transitions: np.ndarray
     cell_energy: np.ndarray
     transition_energy: np.ndarray
     motion: np.ndarray
+    reach: int = 1
 
     def empty_state(self) -> State:
         return State(np.zeros(len(self.frame), bool), np.zeros(len(self.transitions), bool))
@@ -66,15 +71,18 @@ class Problem:
         return float(sum(part.sum(dtype=np.float64) for part in parts))
 
     def energy(self, state: State) -> float:
-        on = tracklets(self.transitions[state.transitions], len(self.frame))
-        basis = motion_basis(on, self.frame, self.position, self.size)
+        if not self.reach:
+            return self.table_energy(state)
+        on = tracklets(self.transitions[state.transitions], len(self.frame), self.reach)
+        basis = motion_basis(on, self.frame, self.position, self.profile)
         return self.table_energy(state) + float((basis @ self.motion).sum())
 
 
 def arrivals(transitions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row and the target of every arrival: one per link, and two per division."""
-    row, column = np.nonzero(transitions[:, FIRST:] != NONE)
-    return row, transitions[row, FIRST + column]
+    targets = transitions[:, FIRST:].ravel()
+    entry = np.flatnonzero(targets != NONE)
+    return entry // 2, targets[entry]
 
 
 def linked_neighbours(transitions: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
@@ -85,25 +93,31 @@ def linked_neighbours(transitions: np.ndarray, cells: int) -> tuple[np.ndarray, 
     return before, after
 
 
-def tracklets(transitions: np.ndarray, cells: int) -> np.ndarray:
-    """Rows of (before, cell, after) for the cells with a link on both sides."""
-    before, after = linked_neighbours(transitions, cells)
-    inner = np.flatnonzero((before != NONE) & (after != NONE))
-    return np.stack([before[inner], inner, after[inner]], axis=1)
+def tracklets(transitions: np.ndarray, cells: int, reach: int) -> np.ndarray:
+    """Rows of 2 `reach` + 1 linked cells, earliest first."""
+    after = linked_neighbours(transitions, cells)[1]
+    rows = follow(after, np.flatnonzero(after != NONE), 2 * reach + 1).T
+    return rows[rows[:, -1] != NONE]
 
 
 def motion_basis(
-    tracklets: np.ndarray, frame: np.ndarray, position: np.ndarray, size: np.ndarray
+    tracklets: np.ndarray, frame: np.ndarray, position: np.ndarray, profile: np.ndarray
 ) -> np.ndarray:
-    """(1, √p, p, √s, s) for rows of (before, cell, after), so that a Gaussian in √p and √s is linear in it.
+    """(1, √p, p, √s, s) for each tracklet, so that a Gaussian in √p and √s is linear in it.
 
-    p is the thesis's motion position, the distance from the interpolated position, and s its motion size,
-    |log(size / interpolated size)|. The roots give both the long tails that real cells have.
+    A straight line through the other cells, by least squares in time, predicts the middle one. p is the
+    thesis's motion position, the distance from that prediction. s is −log of the Jaccard index of the profile
+    and its prediction: the thesis's motion size with one sector, and its motion shape with many. The roots
+    give both the long tails that real cells have.
     """
-    before, cell, after = tracklets.T
-    late = (frame[cell] - frame[before]) / (frame[after] - frame[before])
-    expected_position = position[before] + late[:, None] * (position[after] - position[before])
-    expected_size = size[before] + late * (size[after] - size[before])
-    p = np.linalg.norm(position[cell] - expected_position, axis=1).clip(max=LARGEST_DEVIATION)
-    s = np.abs(np.log(size[cell] / expected_size)).clip(max=LARGEST_DEVIATION)
+    middle = tracklets.shape[1] // 2
+    cell, others = tracklets[:, middle], np.delete(tracklets, middle, axis=1)
+    time = (frame[others] - frame[cell, None]).astype(float)
+    weight = (time**2).sum(axis=1, keepdims=True) - time.sum(axis=1, keepdims=True) * time
+    weight = (weight / weight.sum(axis=1, keepdims=True))[..., None]
+    away = position[cell] - (weight * position[others]).sum(axis=1)
+    shapes = np.stack([profile[cell], (weight * profile[others]).sum(axis=1).clip(min=0)])
+    jaccard = shapes.min(axis=0).sum(axis=1) / shapes.max(axis=0).sum(axis=1)
+    p = np.linalg.norm(away, axis=1).clip(max=LARGEST_DEVIATION)
+    s = np.abs(np.log(jaccard.clip(min=np.exp(-LARGEST_DEVIATION))))
     return np.stack([np.ones_like(p), np.sqrt(p), p, np.sqrt(s), s], axis=1)

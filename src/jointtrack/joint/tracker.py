@@ -1,5 +1,6 @@
 """The joint tracker: search for the mode with the detector's help, sample around it, and decode."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -8,9 +9,11 @@ from annotated_types import Ge, MinLen
 
 from jointtrack.core.lineage import Lineage
 from jointtrack.detect.candidates import Candidates, Origin
-from jointtrack.detect.propose import propose
+from jointtrack.detect.propose import Requests
+from jointtrack.joint.confidence import gather_clues
 from jointtrack.joint.decode import Marginals, marginals, risk
-from jointtrack.joint.feedback import requests
+from jointtrack.joint.features import Appearance
+from jointtrack.joint.feedback import Doubts, Reach, doubts
 from jointtrack.joint.graph import Graph
 from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.potentials import Potentials
@@ -19,6 +22,7 @@ from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Rule
 
 _ROOM = 8
+_DEAREST_CUT = 6.0  # no break in a track makes up for more
 
 Temperatures = Annotated[list[Annotated[float, Ge(0)]], MinLen(1)]
 
@@ -33,8 +37,11 @@ class TrackerSettings:
     divisions: Annotated[int, Ge(0)]
     sites: Sites
     cooling: Temperatures
+    doubt: Annotated[float, Ge(0)]
     feedback_rounds: Annotated[int, Ge(0)]
     feedback_frames: Annotated[int, Ge(1)]
+    parting_frames: Annotated[int, Ge(0)]
+    search_frames: Annotated[int, Ge(0)]
     feedback_cooling: Temperatures
     samples: Annotated[int, Ge(0)]
 
@@ -44,93 +51,116 @@ class TrackerSettings:
 
 @dataclass(frozen=True)
 class Solution:
-    """A lineage whose nodes are the candidates in `cells`, labelled from 1 in each frame."""
+    """A lineage whose nodes are the candidates in `cells`, and what `gather_clues` says of each."""
 
     cells: np.ndarray
     lineage: Lineage
-    columns: dict[str, np.ndarray]
+    clues: dict[str, np.ndarray]
+
+
+def choose_alone(candidates: Candidates, potentials: Potentials, sites: Sites) -> np.ndarray:
+    """The best cells of each frame by itself: by the cell term if that is made for it, or else by (5.13)."""
+    chosen, reward = candidates.origin == Origin.FIRST_CHOICE, potentials.settings.alone
+    if reward is None:
+        return np.flatnonzero(chosen)
+    graph = Graph(Appearance(candidates), potentials, Limits(0, 0, 0, 0, 0))
+    problem = replace(graph.update(linked=False), cell_energy=graph.own + np.float32(reward))
+    start, whole_frames = replace(problem.empty_state(), cells=chosen), replace(sites, tile=1e9)
+    chain = Chain(problem, start, whole_frames, np.random.default_rng(0), candidates.launcher)
+    for _ in range(3):
+        chain.sweep(Rule.PRESELECTED, 0)
+    return np.flatnonzero(chain.state.cells)
 
 
 class JointTracker:
-    """Without `feedback`, the detector's first choice of cells is kept and only linked."""
+    """Without a way to `ask` the detector, the candidates are all cells, and are only linked."""
 
     def __init__(
         self,
-        candidates: Candidates,
-        potentials: Potentials,
-        limits: Limits,
+        graph: Graph,
         settings: TrackerSettings,
-        feedback: bool,
         seed: int,
+        ask: Callable[[Candidates, Requests], None] | None,
     ) -> None:
-        if not feedback:
-            candidates.keep_first_choice()
-        self.candidates, self.settings, self.feedback = candidates, settings, feedback
+        self.graph, self.candidates, self.settings, self.ask = graph, graph.candidates, settings, ask
         self.rng = np.random.default_rng(seed)
         # A link changes only while both its ends are in one site, so sites must be much larger than links.
-        frames, tile = _ROOM * (limits.max_gap + 1), _ROOM * limits.max_step
+        frames, tile = _ROOM * (graph.limits.max_gap + 1), _ROOM * graph.limits.max_step
         self.sites = replace(
             settings.sites, frames=max(settings.sites.frames, frames), tile=max(settings.sites.tile, tile)
         )
-        self.graph = Graph(candidates, potentials, limits)
-        self.problem = self.graph.update()
+        self.problem = graph.update()
 
-    def chain(self, problem: Problem, start: State, keep_cells: bool = False) -> Chain:
+    def chain(self, problem: Problem, start: State) -> Chain:
         clamped = problem.empty_state()
-        clamped.cells[:] = keep_cells or not self.feedback
+        clamped.cells[:] = self.ask is None
         return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, clamped)
 
-    def first_choice(self, problem: Problem) -> State:
+    def first_choice(self, problem: Problem) -> Chain:
         """The detector's own cells, linked."""
-        start = State(self.candidates.origin == Origin.FIRST_CHOICE, problem.empty_state().transitions)
-        chain = self.chain(problem, start, keep_cells=True)
-        for _ in range(2):  # the second sweep links across the edges of the first one's sites
-            chain.sweep(Rule.PROPORTIONAL, 0)
-        return chain.state
+        nothing = problem.empty_state()
+        is_chosen = self.candidates.origin == Origin.FIRST_CHOICE
+        chain = self.chain(problem, replace(nothing, cells=is_chosen))
+        chain.clamp(replace(nothing, cells=~nothing.cells))
+        chain.sweep(Rule.PROPORTIONAL, 0)
+        chain.sweep(Rule.PROPORTIONAL, 0, ~chain.is_seen)  # links across the edges of the first sweep's sites
+        if self.ask:
+            chain.clamp(nothing)
+        return chain
 
-    def cool(self, problem: Problem, start: State, temperatures: list[float]) -> State:
-        """Sweeps of Algorithm 1."""
-        chain = self.chain(problem, start)
+    def cool(self, chain: Chain, temperatures: list[float]) -> Chain:
+        """Sweeps of Algorithm 1, over the pieces at which a move has a chance."""
         for temperature in temperatures:
-            chain.sweep(Rule.PRESELECTED, temperature)
-        return chain.state
+            margin = self.settings.doubt * (1 + temperature) / 2
+            chain.sweep(Rule.PRESELECTED, temperature, chain.in_doubt(margin))
+        return chain
 
-    def find_mode(self) -> State:
+    def doubts(self, state: State, asked: np.ndarray) -> Doubts:
         settings = self.settings
-        state = self.cool(self.problem, self.first_choice(self.problem), settings.cooling)
-        asked = np.zeros(0, int)
-        for _ in range(settings.feedback_rounds if self.feedback else 0):
-            wanted = requests(self.candidates, self.problem, state, settings.feedback_frames, asked)
-            asked = np.append(asked, wanted.cuts.cell)
-            propose(self.candidates, wanted)
-            self.problem = self.graph.update()
-            state = state.grown(len(self.problem.frame), len(self.problem.transitions))
-            state = self.cool(self.problem, state, settings.feedback_cooling)
-        return state
+        parting = settings.parting_frames if "parting" in self.graph.potentials.terms else 0
+        reach = Reach(settings.feedback_frames, parting, settings.search_frames)
+        return doubts(self.candidates, self.problem, state, reach, asked)
 
-    def decode(self, mode: State) -> Solution:
-        """The lineage of least Bayes risk, given the mode and samples drawn from there."""
-        chain, samples = self.chain(self.problem, mode), [mode]
+    def find_mode(self) -> Chain:
+        chain, asked = self.cool(self.first_choice(self.problem), self.settings.cooling), np.zeros(0, int)
+        for _ in range(self.settings.feedback_rounds):
+            if self.ask is None:
+                break
+            earlier, state, price = chain, chain.state, np.zeros(len(self.candidates))
+            found = self.doubts(state, asked)
+            for kind, grounds in found.by_kind().items():
+                price[grounds[:, 0]] = self.graph.potentials.price(kind, self.graph.appearance, grounds)
+            asked = np.append(asked, found.grounds[:, 0])
+            self.ask(self.candidates, found.requests.with_cuts(price[found.grounds[:, 0]] < _DEAREST_CUT))
+            self.problem = problem = self.graph.update(price)
+            chain = self.chain(problem, state.grown(len(problem.frame), len(problem.transitions)))
+            chain.inherit(earlier)
+            self.cool(chain, self.settings.feedback_cooling)
+        return chain
+
+    def decode(self, chain: Chain) -> Solution:
+        """The lineage of least Bayes risk, given the chain's state and samples drawn from there."""
+        # Which pieces get a step must not depend on the samples, or their frequencies would be biased.
+        samples, slack, among = [chain.state], chain.slack, chain.in_doubt(self.settings.doubt)
         for _ in range(self.settings.samples):
-            chain.sweep(Rule.EXACT, 1)
+            chain.sweep(Rule.EXACT, 1, among)
             samples.append(chain.state)
         chances = self.marginals(samples)
-        return self.solution(self.cool(risk(self.problem, chances), mode, [0, 0]), chances)
+        decided = self.cool(self.chain(risk(self.problem, chances), samples[0]), [0, 0])
+        return self.solution(decided.state, chances, slack)
 
     def marginals(self, samples: list[State]) -> Marginals:
-        return marginals(self.problem, self.candidates.sums["core"], samples)
+        return marginals(self.problem, self.candidates.core, samples)
 
-    def solution(self, state: State, chances: Marginals) -> Solution:
+    def solution(self, state: State, chances: Marginals, slack: np.ndarray) -> Solution:
         problem, cells = self.problem, np.flatnonzero(state.cells)
         cells = cells[np.argsort(problem.frame[cells], kind="stable")]
         node = np.full(len(problem.frame), NONE)
         node[cells] = np.arange(len(cells))
         active = problem.transitions[state.transitions]
         row, target = arrivals(active)
-        predecessor, p_link = np.full(len(cells), NONE), np.full(len(cells), np.nan)
+        predecessor, frame = np.full(len(cells), NONE), problem.frame[cells]
         predecessor[node[target]] = node[active[row, SOURCE]]
-        p_link[node[target]] = chances.descends[state.transitions][active[:, 1:] != NONE]
-        frame = problem.frame[cells]
         lineage = Lineage(frame, np.arange(len(cells)) - np.searchsorted(frame, frame) + 1, predecessor)
-        columns = {"p_object": chances.cell[cells], "p_link": p_link, "p_division": chances.divides[cells]}
-        return Solution(cells, lineage, columns)
+        clues = gather_clues(self.graph, state, cells, lineage, chances, slack)
+        return Solution(cells, lineage, clues | {"only_linked": np.full(len(cells), self.ask is None)})

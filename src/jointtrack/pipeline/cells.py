@@ -4,65 +4,72 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jointtrack.core.geometry import interior
+from jointtrack.core.geometry import edge_distance
 from jointtrack.core.lineage import Lineage
-from jointtrack.core.movie import Movie
-from jointtrack.detect.candidates import Candidates, Origin
-from jointtrack.detect.detector import Detector
-from jointtrack.detect.maps import Maps
-from jointtrack.detect.outline import draw_masks
-from jointtrack.detect.partition import partition
+from jointtrack.detect.pieces import COUNT, Pieces
+from jointtrack.joint.confidence import PROBABILITIES, Confidence
 from jointtrack.joint.tracker import Solution
-from jointtrack.sampling.kernel import Launcher
 
 
 @dataclass(frozen=True)
 class Tracked:
-    """Masks that hold the lineage's labels, and columns with a value per node."""
+    """Masks that hold the lineage's labels, and columns and clues with a value per node.
+
+    Attributes:
+        objects: The same pixels, as pieces.
+        piece: That of each node.
+    """
 
     masks: np.ndarray
     lineage: Lineage
     columns: dict[str, np.ndarray]
+    clues: dict[str, np.ndarray]
+    objects: Pieces
+    piece: np.ndarray
 
 
-def find_candidates(detector: Detector, maps: Maps, launcher: Launcher) -> Candidates:
-    return partition(maps, detector.settings.threshold, detector.settings.cell_diameter, launcher)
+def _seen(objects: Pieces, border: int) -> np.ndarray:
+    """Whether each piece has a pixel inside the border."""
+    if not border:
+        return objects.moments[:, COUNT] > 0
+    runs, (*_, rows, columns) = objects.runs.table, objects.runs.shape
+    is_inside = np.zeros(objects.runs.shape[:-1], bool)
+    is_inside[..., border : rows - border] = True
+    inside = (
+        is_inside.ravel().take(runs["row"]) & (runs["stop"] > border) & (runs["start"] < columns - border)
+    )
+    return np.bincount(runs["label"][inside], minlength=len(objects)) > 0
 
 
-def _seen(mask: np.ndarray, border: int) -> np.ndarray:
-    """Of the labels in a frame, those with a pixel inside the border."""
-    inside = mask[interior(mask.shape, border)]
-    return np.unique(inside[inside > 0])
+def _paint(objects: Pieces, piece: np.ndarray, label: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    values = np.zeros(len(objects), np.min_scalar_type(label.max(initial=256)))
+    values[piece] = label
+    return objects.runs.paint(values, objects.launcher).reshape(-1, *shape)
 
 
-def segment_frames(detector: Detector, movie: Movie, border: int, launcher: Launcher) -> np.ndarray:
-    """The detector's first choice of cells in each frame."""
-    candidates = find_candidates(detector, detector.maps(movie), launcher)
-    cells = np.flatnonzero(candidates.origin == Origin.FIRST_CHOICE)
-    cells = cells[np.argsort(candidates.frame[cells], kind="stable")]
-    masks = draw_masks(candidates, cells, movie.shape, detector.settings.outline)
-    for mask in masks:
-        mask *= np.isin(mask, _seen(mask, border))
-    return masks
+def label_frames(objects: Pieces, shape: tuple[int, ...], border: int) -> np.ndarray:
+    """Masks of the objects, given in frame order, that are not within the border. Each frame counts from 1."""
+    piece = np.flatnonzero(_seen(objects, border))
+    frame = objects.frame[piece]
+    return _paint(objects, piece, np.arange(len(piece)) - np.searchsorted(frame, frame) + 1, shape)
 
 
-def label_tracks(masks: np.ndarray, solution: Solution, border: int) -> Tracked:
-    """Leave out the cells within the border, and give the rest the label of their track.
+def label_tracks(
+    objects: Pieces, solution: Solution, shape: tuple[int, ...], border: int, confidence: Confidence | None
+) -> Tracked:
+    """Leave out the cells within the border, and give the rest their probabilities and their track's label.
 
-    `masks` holds the solution's labels, which count from 1 in each frame.
+    The objects are the solution's nodes, in order.
     """
-    bounds = np.searchsorted(solution.lineage.frame, np.arange(len(masks) + 1))
+    piece = np.flatnonzero(_seen(objects, border))
     keep = np.zeros(len(solution.lineage), bool)
-    for start, mask in zip(bounds[:-1], masks, strict=True):
-        keep[start + _seen(mask, border).astype(int) - 1] = True
+    keep[piece - 1] = True
     lineage = solution.lineage.select(keep)
     lineage = replace(lineage, label=lineage.ctc_labels())
-
-    label = np.zeros(len(keep), np.min_scalar_type(lineage.label.max(initial=256)))
-    label[keep] = lineage.label
-    relabelled = np.empty(masks.shape, label.dtype)
-    for t, mask in enumerate(masks):
-        relabelled[t] = np.insert(label[bounds[t] : bounds[t + 1]], 0, 0)[mask]
-    columns = {name: values[keep] for name, values in solution.columns.items()}
+    clues = {name: values[keep] for name, values in solution.clues.items()}
+    # An object that barely reaches over the border may truly lie within it.
+    depth = (edge_distance(objects.centroid[piece], shape) - border) / np.sqrt(objects.moments[piece, COUNT])
+    clues["inside"] = depth.clip(max=1) if border else np.ones(len(piece))
+    columns = confidence(clues) if confidence else {name: clues[name].copy() for name in PROBABILITIES}
     columns["p_link"][lineage.predecessor < 0] = np.nan
-    return Tracked(relabelled, lineage, columns)
+    return Tracked(_paint(objects, piece, lineage.label, shape), lineage, columns, clues, objects, piece)

@@ -9,10 +9,16 @@ import torch
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.detector import Detector, DetectorSettings
+from jointtrack.joint.confidence import Confidence, ConfidenceSettings
 from jointtrack.joint.potentials import Potentials, PotentialSettings
 
-FORMAT = 1
+FORMAT = 2
 BUNDLED = Path(__file__).with_name("bundled.pt")
+_PARTS: dict[str, tuple[Any, Any]] = {
+    "detector": (Detector, DetectorSettings),
+    "potentials": (Potentials, PotentialSettings),
+    "confidence": (Confidence, ConfidenceSettings),
+}
 
 
 @dataclass
@@ -21,26 +27,31 @@ class Model:
     Attributes:
         max_step: How far a cell can move in a frame, in cell diameters.
         record: How the model was trained: steps reached, and scores on held-back frames.
+        confidence: Without it, probabilities are the samples' raw frequencies.
     """
 
     detector: Detector
     potentials: Potentials
     max_step: float
     record: dict[str, Any] = field(default_factory=dict)
+    confidence: Confidence | None = None
+
+    def _parts(self) -> dict[str, Detector | Potentials | Confidence]:
+        parts: dict[str, Any] = {name: getattr(self, name) for name in _PARTS}
+        return {name: part for name, part in parts.items() if part is not None}
 
     def to(self, device: torch.device) -> "Model":
-        self.detector.to(device)
-        self.potentials.to(device)
+        for part in self._parts().values():
+            part.to(device)
         return self
 
     def save(self, path: str | Path) -> None:
-        modules: dict[str, Detector | Potentials] = {"detector": self.detector, "potentials": self.potentials}
         parts = {
             name: {
                 "settings": asdict(part.settings),
                 "weights": {k: v.cpu() for k, v in part.state_dict().items()},
             }
-            for name, part in modules.items()
+            for name, part in self._parts().items()
         }
         torch.save({"format": FORMAT, **parts, "max_step": self.max_step, "record": self.record}, path)
 
@@ -55,11 +66,10 @@ class Model:
                 raise InputError(
                     f"{path} has model format {stored['format']}. Upgrade jointtrack to open it."
                 )
-            detector = Detector(DetectorSettings(**stored["detector"]["settings"]))
-            detector.load_state_dict(stored["detector"]["weights"])
-            potentials = Potentials(PotentialSettings(**stored["potentials"]["settings"]))
-            potentials.load_state_dict(stored["potentials"]["weights"])
-            return cls(detector, potentials, stored["max_step"], stored["record"])
+            if stored["format"] == 1:
+                _upgrade(stored)
+            parts = {name: _build(name, **stored[name]) for name in _PARTS if name in stored}
+            return cls(**parts, max_step=stored["max_step"], record=stored["record"])
         except InputError:
             raise
         except PermissionError as error:
@@ -68,6 +78,21 @@ class Model:
             raise InputError(
                 f"{path} is not a whole jointtrack model. Give a model.pt from training."
             ) from error
+
+
+def _build(name: str, settings: dict[str, Any], weights: dict[str, torch.Tensor]) -> Any:
+    module, schema = _PARTS[name]
+    with torch.random.fork_rng([]):
+        part = module(schema(**settings))
+    part.load_state_dict(weights)
+    return part
+
+
+def _upgrade(stored: dict[str, Any]) -> None:
+    """From format 1, whose cells were not charged for their foreground."""
+    potentials = stored["potentials"]
+    potentials["settings"]["costs"]["foreground"] = 0.0
+    potentials["weights"]["costs"] = torch.cat([potentials["weights"]["costs"], torch.zeros(1)])
 
 
 def model_file(path: str | Path) -> Path:

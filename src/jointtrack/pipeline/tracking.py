@@ -11,10 +11,12 @@ from jointtrack.core.movie import Movie
 from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.given import given_candidates
 from jointtrack.detect.maps import Maps
-from jointtrack.detect.outline import draw_masks
-from jointtrack.joint.neighbours import Neighbourhood
-from jointtrack.joint.tracker import JointTracker, Solution, TrackerSettings
-from jointtrack.pipeline.cells import Tracked, find_candidates, label_tracks
+from jointtrack.detect.outline import draw_cells
+from jointtrack.detect.pieces import Pieces
+from jointtrack.joint.features import Appearance
+from jointtrack.joint.graph import Graph
+from jointtrack.joint.tracker import JointTracker, Solution, TrackerSettings, choose_alone
+from jointtrack.pipeline.cells import Tracked, label_frames, label_tracks
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.sampling.kernel import Launcher
@@ -24,6 +26,7 @@ Count = Annotated[int, Ge(0)]
 Gap = Annotated[int, Ge(0), Le(50)]
 Device = Literal["auto", "cpu", "cuda"]
 
+_VOTERS = 2  # frames on either side that have a say in an outline
 _FASTEST = 5  # a cell may always move this many typical steps of its movie
 
 
@@ -54,11 +57,11 @@ class Tracking:
 
     def of_maps(self, maps: Maps, shape: tuple[int, ...]) -> Tracked:
         with self.recorder.stage("candidates"):
-            candidates = find_candidates(self.model.detector, maps, self.launcher)
+            candidates = self._candidates(maps, self.options.feedback)
         solution = self._solve(candidates, self.options.feedback)
         with self.recorder.stage("masks"):
-            masks = draw_masks(candidates, solution.cells, shape, self.model.detector.settings.outline)
-            return label_tracks(masks, solution, self.options.border)
+            around = solution.lineage.around(_VOTERS if self.options.feedback else 0)
+            return self._label(self._draw(candidates, solution.cells, around, shape), solution, shape)
 
     def of_masks(self, masks: Movie, movie: Movie | None) -> Tracked:
         """Link the given objects, whose pixels stay as they are."""
@@ -71,25 +74,51 @@ class Tracking:
             candidates, input_label = given_candidates(masks, movie, self.launcher)
         solution = self._solve(candidates, feedback=False)
         with self.recorder.stage("masks"):
-            solution.columns["input_label"] = input_label[solution.cells]
-            numbered = np.append(0, solution.lineage.label).astype(np.int32)[candidates.labels]
-            return label_tracks(numbered.reshape(masks.frames.shape), solution, self.options.border)
+            tracked = self._label(candidates.pieces, solution, masks.shape)
+            tracked.columns["input_label"] = input_label[tracked.piece - 1]
+            return tracked
+
+    def segment(self, maps: Maps, shape: tuple[int, ...]) -> np.ndarray:
+        """Masks of the cells that the detector chooses in each frame by itself."""
+        candidates = self._candidates(maps, feedback=False)
+        cells = np.argsort(candidates.frame, kind="stable")
+        objects = self._draw(candidates, cells, np.zeros((len(cells), 0), int), shape)
+        return label_frames(objects, shape, self.options.border)
 
     def tracker(self, candidates: Candidates, feedback: bool = True) -> JointTracker:
-        options = self.options
+        """Without `feedback`, all the candidates are cells."""
+        options, appearance = self.options, Appearance(candidates)
         if options.max_step is None:
-            max_step = max(self.model.max_step, _FASTEST * Neighbourhood(candidates).typical_step)
+            max_step = max(self.model.max_step, _FASTEST * appearance.typical_step)
         else:
             max_step = options.max_step / candidates.unit
         limits = options.tracker.limits(max_step, options.max_gap, options.divisions)
+        graph = Graph(appearance, self.model.potentials, limits)
         return JointTracker(
-            candidates, self.model.potentials, limits, options.tracker, feedback, options.seed
+            graph, options.tracker, options.seed, self.model.detector.propose if feedback else None
         )
+
+    def _candidates(self, maps: Maps, feedback: bool) -> Candidates:
+        candidates = self.model.detector.candidates(maps, self.launcher)
+        if not feedback:
+            candidates.keep(choose_alone(candidates, self.model.potentials, self.options.tracker.sites))
+        return candidates
 
     def _solve(self, candidates: Candidates, feedback: bool) -> Solution:
         with self.recorder.stage("potentials"):
             tracker = self.tracker(candidates, feedback)
         with self.recorder.stage("search"):
-            mode = tracker.find_mode()
+            chain = tracker.find_mode()
         with self.recorder.stage("sampling"):
-            return tracker.decode(mode)
+            return tracker.decode(chain)
+
+    def _draw(
+        self, candidates: Candidates, cells: np.ndarray, around: np.ndarray, shape: tuple[int, ...]
+    ) -> Pieces:
+        settings = self.model.detector.settings
+        return Pieces(
+            draw_cells(candidates, cells, around, shape, settings.outline, settings.leeway), self.launcher
+        )
+
+    def _label(self, objects: Pieces, solution: Solution, shape: tuple[int, ...]) -> Tracked:
+        return label_tracks(objects, solution, shape, self.options.border, self.model.confidence)

@@ -22,7 +22,7 @@ from numba.extending import register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 _THREADS_PER_BLOCK = 64
-_CHUNKS_PER_THREAD = 64
+_CHUNKS_PER_THREAD = 16
 _source_modules: set[str] = set()
 
 
@@ -102,7 +102,24 @@ class Launcher:
             kernel.for_cuda[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK](count, arguments)
             return
         compiled, threads = kernel.for_cpu, torch.get_num_threads()
+        if threads == 1:
+            compiled(0, count, arguments)
+            return
         chunk = -(-count // (threads * _CHUNKS_PER_THREAD))
         # Plain threads, unlike prange, balance uneven work, survive a fork and leave PyTorch's pool alone.
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(lambda at: compiled(at, min(at + chunk, count), arguments), range(0, count, chunk)))
+
+    def collect(self, kernel: Kernel, count: int, record: np.dtype, *arguments: Any) -> np.ndarray:
+        """The records of a kernel `body(index, *arguments, cursor, records)`, in the order of the indices.
+
+        Given no room for records, the body leaves their number in `cursor[index]`. Otherwise it writes there.
+        """
+        cursor = self.put(np.zeros(count, np.int64))
+        self.run(kernel, count, *arguments, cursor, self.put(np.zeros(0, record)))
+        counts = self.get(cursor)
+        records = self.put(np.zeros(counts.sum(), record))
+        self.run(
+            kernel, count if len(records) else 0, *arguments, self.put(counts.cumsum() - counts), records
+        )
+        return self.get(records)

@@ -23,7 +23,11 @@ _CHECK_EVERY = 500
 def prepare_detector(run: Run, start: Detector | None) -> Detector:
     """A new detector, or `start`, of which the network and its working scale are kept."""
     wanted = run.settings.detector
-    changes: dict[str, Any] = {"threshold": wanted.threshold, "outline": wanted.outline}
+    changes: dict[str, Any] = {
+        "threshold": wanted.threshold,
+        "outline": wanted.outline,
+        "leeway": wanted.leeway,
+    }
     if "detector" in run.settings.stages:
         changes |= {"cell_diameter": cell_diameter(run.sequences), "offset": outline_offset(run.sequences)}
     if start is not None:

@@ -1,29 +1,23 @@
-"""The start of learning: each term alone learns to tell right variables from wrong ones."""
+"""Logistic training: each term alone learns to tell right from wrong."""
 
+import copy
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import IterableDataset
 
-from jointtrack.detect.candidates import Candidates
-from jointtrack.joint.features import Appearance
-from jointtrack.joint.graph import variables
-from jointtrack.joint.neighbours import Limits
-from jointtrack.joint.potentials import KINDS, Potentials
-from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE, linked_neighbours, motion_basis
-from jointtrack.training.matching import Matching
+from jointtrack.training.stage import Run
 
-_FAR = 100.0  # cell diameters
 _DOUBT = 1e-3  # in each label; clean data would otherwise teach odds that no other movie bears out
 _BATCH = 256  # of each class
-_WITHOUT_IMAGE = 0.15  # the share of transitions that are shown as if only masks had been given
+_FEW = 30  # examples of either class, below which a term only adjusts one that was learned elsewhere
 
 
 @dataclass(frozen=True)
@@ -36,77 +30,33 @@ class Examples:
         features, on = zip(*((part.features, part.on) for part in parts), strict=True)
         return cls(torch.cat(features), torch.cat(on))
 
-
-def labelled_cells(appearance: Appearance, matching: Matching, potentials: Potentials) -> Examples:
-    features = potentials.evidence("cell", appearance, np.argwhere(matching.is_known)).features
-    return Examples(features.cpu(), torch.from_numpy(matching.is_true[matching.is_known]))
-
-
-def labelled(
-    candidates: Candidates, matching: Matching, potentials: Potentials, limits: Limits
-) -> tuple[list[tuple[str, Examples]], int]:
-    """Batches of examples for each term and for motion, and how many true edges the tables hold.
-
-    Transitions are learned between true cells only; among all candidates they would relearn what a cell is.
-    """
-    appearance, right = Appearance(candidates), []
-    batches = [("cell", labelled_cells(appearance, matching, potentials))]
-    # Cells that lie far apart offer no wrong link within reach to learn from, so the reach is lifted.
-    for kind, ids in variables(appearance, 0, replace(limits, max_step=_FAR)):
-        if kind == "cell":
-            continue
-        ids = ids[np.append(matching.is_true, True)[ids].all(axis=1)]
-        on = matching.is_right(ids)
-        right.append((ids, on))
-        features = potentials.evidence(kind, appearance, ids).features
-        batches.append((kind, Examples(features.cpu(), torch.from_numpy(on))))
-
-    ids, on = map(np.concatenate, zip(*right, strict=True))
-    adjacent = candidates.frame[ids[:, FIRST]] - candidates.frame[ids[:, SOURCE]] == 1
-    ids, on = ids[adjacent], on[adjacent]
-    before = linked_neighbours(ids[on], len(candidates))[0][ids[:, SOURCE]]
-    inner = (before != NONE) & (ids[:, SECOND] == NONE)
-    tracklets = np.column_stack([before, ids[:, :SECOND]])[inner]
-    roots = motion_basis(tracklets, candidates.frame, appearance.position, candidates.count)[:, 1::2]
-    batches.append(("motion", Examples(torch.from_numpy(roots).float(), torch.from_numpy(on[inner]))))
-    kept = ids[on & (appearance.distance(ids[:, SOURCE], ids[:, FIRST]) <= limits.max_step)]
-    return batches, int((np.unique(matching.node[kept[:, FIRST:]]) != NONE).sum())
-
-
-def adapt(potentials: Potentials, examples: dict[str, Examples]) -> None:
-    """Standardise the features, and fit the Gaussians by their moments."""
-    for kind in KINDS:
-        potentials.terms[kind].adapt(examples[kind].features, examples[kind].on)  # type: ignore[operator]
-    motion = examples["motion"]
-    potentials.motion.adapt(motion.features, motion.on)
-    with torch.no_grad():  # links already pay for a track, so true motion is to cost nothing on average
-        potentials.motion.bias.sub_(potentials.motion(motion.features[motion.on]).mean().nan_to_num())
+    @property
+    def are_few(self) -> bool:
+        return min(int(self.on.sum()), int((~self.on).sum())) < _FEW
 
 
 class BalancedBatches(IterableDataset):
-    """Endless batches with as many right variables as wrong ones, since true divisions are rare."""
+    """Endless batches with as many right examples as wrong ones, since one class is mostly rare.
 
-    def __init__(self, examples: dict[str, Examples], names: dict[str, list[str]], seed: int) -> None:
+    `blind` has, for each feature of some terms, the chance that it is shown as not measured. One draw
+    decides for all the features of an example.
+    """
+
+    def __init__(self, examples: Mapping[str, Examples], blind: Mapping[str, Tensor], seed: int) -> None:
         self.classes = {
-            kind: [examples[kind].features[examples[kind].on == on] for on in (0, 1)] for kind in KINDS
+            kind: [part.features[part.on == on] for on in (0, 1)] for kind, part in examples.items()
         }
-        self.needs_image = {
-            kind: torch.tensor([kind != "cell" and "brightness" in name for name in names[kind]])
-            for kind in KINDS
-        }
-        self.seed = seed
+        self.blind, self.seed = blind, seed
 
     def __iter__(self) -> Iterator[dict[str, list[Tensor]]]:
         generator = torch.Generator().manual_seed(self.seed)
 
         def draw(kind: str, features: Tensor) -> Tensor:
-            drawn = (
-                features[torch.randint(len(features), (_BATCH,), generator=generator)]
-                if len(features)
-                else features
-            )
-            blind = torch.rand(len(drawn), 1, generator=generator) < _WITHOUT_IMAGE
-            return drawn.masked_fill(blind & self.needs_image[kind], torch.nan)
+            if not len(features):
+                return features
+            drawn = features[torch.randint(len(features), (_BATCH,), generator=generator)]
+            hidden = torch.rand(_BATCH, 1, generator=generator) < self.blind.get(kind, 0)
+            return drawn.masked_fill(hidden, torch.nan)
 
         while True:
             yield {
@@ -115,29 +65,58 @@ class BalancedBatches(IterableDataset):
 
 
 class LogisticTraining(pl.LightningModule):
-    """Maximises each term's posterior under a Gaussian prior on its weights."""
+    """Maximises each term's posterior under a Gaussian prior: about its start if `borrowed`, or else about 0."""
 
-    def __init__(self, potentials: Potentials, data: BalancedBatches, prior: float, steps: int) -> None:
+    def __init__(
+        self, terms: nn.ModuleDict, data: BalancedBatches, borrowed: Iterable[str], prior: float, steps: int
+    ) -> None:
         super().__init__()
-        self.terms, self.prior, self.steps = potentials.terms, prior, steps
+        self.terms, self.prior, self.steps = terms, prior, steps
+        self.starts = nn.ModuleDict(
+            {kind: copy.deepcopy(terms[kind]).requires_grad_(False) for kind in borrowed}
+        )
         self.counts = {
             kind: [len(features) + 1 for features in classes] for kind, classes in data.classes.items()
         }
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = torch.optim.Adam(self.parameters(), 0.05)
+        optimizer = torch.optim.Adam(self.terms.parameters(), 0.05, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.01, self.steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _departure(self, kind: str) -> Any:
+        weights = dict(self.terms[kind].named_parameters())
+        if kind in self.starts:
+            return sum((weights[name] - w).square().sum() for name, w in self.starts[kind].named_parameters())
+        return sum(w.square().sum() for name, w in weights.items() if name.endswith("weight"))
 
     def training_step(self, batch: dict[str, list[Tensor]]) -> Tensor:
         losses = {}
         for kind, (off, on) in batch.items():
-            term, (wrong, right) = self.terms[kind], self.counts[kind]
+            wrong, right = self.counts[kind]
             # Balancing shifts the log-odds by a known amount; the term keeps the true ones.
-            z = term(torch.cat([off, on])) + math.log(wrong / right)
+            z = self.terms[kind](torch.cat([off, on])) + math.log(wrong / right)
             target = torch.cat([z.new_full((len(off),), _DOUBT), z.new_full((len(on),), 1 - _DOUBT)])
             fit = functional.binary_cross_entropy_with_logits(z, target, reduction="sum") / _BATCH
-            weights = sum(w.square().sum() for name, w in term.named_parameters() if name.endswith("weight"))
-            losses[f"logistic/{kind}"] = fit + self.prior * weights / min(wrong, right)
+            losses[f"logistic/{kind}"] = fit + self.prior * self._departure(kind) / min(wrong, right)
         self.log_dict(losses, batch_size=_BATCH)
         return torch.stack(list(losses.values())).sum()
+
+
+def learn(
+    terms: Any,
+    examples: Mapping[str, Examples],
+    lenders: Mapping[str, nn.Module],
+    blind: Mapping[str, Tensor],
+    run: Run,
+) -> None:
+    """Train the terms that have examples. With few, a term starts from its lender, if it has one."""
+    borrowed = [kind for kind in examples if examples[kind].are_few and kind in lenders]
+    for kind, part in examples.items():
+        if kind in borrowed:
+            terms[kind].load_state_dict(lenders[kind].state_dict())
+        else:
+            terms[kind].adapt(part.features, part.on)
+    learner, data = run.settings.learner, BalancedBatches(examples, blind, run.settings.seed)
+    module = LogisticTraining(terms, data, borrowed, learner.prior, learner.logistic_steps)
+    run.fit(module, data, max_steps=learner.logistic_steps)

@@ -106,7 +106,7 @@ class Crowded:
 def _overlaps(candidates: Candidates, region: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each candidate and region that meet: the two, their common pixels, and the region's."""
     size = np.bincount(region, minlength=1)
-    entries = (np.ones(len(region), np.int32), (candidates.labels.ravel()[place], region))
+    entries = (np.ones(len(region), np.int32), (candidates.pieces.runs.at(place), region))
     common = (
         candidates.members @ sparse.csr_array(entries, shape=(len(candidates.pieces), len(size)))
     ).tocoo()
@@ -144,7 +144,7 @@ class Matching:
         self.is_true = (self.marks == 1) & (self.shortfall <= _NEARLY_BEST)
 
         # The point of its box that is nearest to the frame's middle says how far in a candidate reaches.
-        box, grid = candidates.regions, candidates.labels.shape
+        box, grid = candidates.regions, candidates.shape
         reach = edge_distance(np.clip(np.array(grid[1:]) // 2, box["low"], box["high"] - 1), grid)
         self.is_known = (self.marks > 0) | (reach * candidates.spacing[-1] > window.sequence.margin)
 

@@ -6,24 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
-from jointtrack.analysis.scores import score
 from jointtrack.joint.features import Appearance
-from jointtrack.joint.potentials import COSTS, KINDS, Potentials
-from jointtrack.pipeline.cells import find_candidates
+from jointtrack.joint.potentials import COSTS, CUTS, KINDS, Potentials
 from jointtrack.pipeline.model import BUNDLED, Model
-from jointtrack.pipeline.record import Recorder
-from jointtrack.pipeline.tracking import Tracking, TrackingOptions
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.budget import Budget
-from jointtrack.training.logistic import (
-    BalancedBatches,
-    Examples,
-    LogisticTraining,
-    adapt,
-    labelled,
-    labelled_cells,
-)
+from jointtrack.training.labels import labelled, labelled_cells, measured
+from jointtrack.training.logistic import Examples, learn
 from jointtrack.training.loss_decrease import LossDecreaseTraining
 from jointtrack.training.matching import Crowded, Matching, Window
 from jointtrack.training.stage import Run
@@ -32,76 +23,91 @@ from jointtrack.training.steps import Lesson, Steps
 log = logging.getLogger(__name__)
 
 _MOST_STEPS = 40_000  # of the sampler, to learn from
-_FEWEST_RIGHT, _FEWEST_WRONG = 3, 20  # examples, to learn a term from
 _FEWEST_MERGES = 50
+_WITHOUT_IMAGE = 0.15  # the share of transitions that are shown as if only masks had been given
 _NEVER = 100.0  # a cost
 
 
-def _tracking(model: Model, run: Run, border: int = 0) -> Tracking:
-    settings = run.settings
-    options = TrackingOptions(settings.tracker, True, border, settings.seed, None, settings.max_gap, True)
-    return Tracking(model, options, Launcher(run.device), Recorder(quiet=True))
-
-
-def _make_up_for(kind: str, potentials: Potentials, examples: Examples) -> None:
-    """Too few examples leave a term that says the same of everything. The bundled model's is better."""
-    seen = f"The training frames show {examples.on.sum()} right and {(~examples.on).sum()} wrong {kind}s"
-    bundled, settings = Model.load(BUNDLED).potentials, potentials.settings
-    if (bundled.settings.terms, bundled.settings.features[kind]) == (settings.terms, settings.features[kind]):
-        log.warning("%s, too few to learn from. That part comes from the bundled model.", seen)
-        potentials.terms[kind].load_state_dict(bundled.terms[kind].state_dict())
-    elif kind == "division" and not examples.on.any():
-        log.warning("%s, so this model will find none.", seen)
+def _learn(potentials: Potentials, batches: list[tuple[str, Examples]], kinds: list[str], run: Run) -> None:
+    examples = {kind: Examples.joined(part for k, part in batches if k == kind) for kind in kinds}
+    bundled, names = Model.load(BUNDLED).potentials, potentials.settings.features
+    lenders = {
+        kind: term
+        for kind, term in bundled.terms.items()
+        if (bundled.settings.terms, bundled.settings.features[kind])
+        == (potentials.settings.terms, names.get(kind))
+    }
+    blind = {
+        kind: _WITHOUT_IMAGE * torch.tensor(["brightness" in name for name in names[kind]])
+        for kind in ("link", "division")
+    }
+    learn(potentials.cpu().terms, examples, lenders, blind, run)
+    if "division" in set(kinds) - set(lenders) and not examples["division"].on.any():
+        log.warning("The training frames show no division, so this model will find none.")
         potentials.costs.data[COSTS.index("division")] = _NEVER
-    else:
-        log.warning("%s, which may be too few to learn from.", seen)
+    potentials.to(run.device)
+
+
+def _fit_motion(potentials: Potentials, motion: Examples) -> None:
+    potentials.cpu().motion.adapt(motion.features, motion.on)
+    with torch.no_grad():  # links already pay for a track, so true motion is to cost nothing on average
+        potentials.motion.bias.sub_(potentials.motion(motion.features[motion.on]).mean().nan_to_num())
 
 
 def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]:
-    """Logistic training. Returns what the data say about the tables and about divisions."""
-    learner, potentials = run.settings.learner, model.potentials
+    """Logistic training of KINDS. Returns what the data say about the tables and about divisions."""
+    potentials, launcher = model.potentials, Launcher(run.device)
     limits = run.settings.tracker.limits(model.max_step, run.settings.max_gap)
     limits = replace(limits, divisions=max(limits.divisions, 1))
     batches, kept, possible, merges = [], 0, 0, 0
     for window in windows:
-        candidates = find_candidates(model.detector, window.maps, Launcher(run.device))
+        candidates = model.detector.candidates(window.maps, launcher)
         matching = Matching(window, candidates)
-        found, edges = labelled(candidates, matching, potentials, limits)
+        found, edges = labelled(Appearance(candidates), matching, potentials, limits)
         batches += found
         kept, possible = kept + edges, possible + matching.possible_edges()
         merges += int((matching.marks > 1).sum())
     # With no merged cells to see, the term would learn that the largest union is always best.
     for crowded in map(Crowded, windows if merges < _FEWEST_MERGES else []):
-        candidates = find_candidates(model.detector, crowded.maps, Launcher(run.device))
+        candidates = model.detector.candidates(crowded.maps, launcher)
         batches.append(
             ("cell", labelled_cells(Appearance(candidates), Matching(crowded, candidates), potentials))
         )
     if not kept:
         log.warning("The detector finds no true cell in two frames running. Train it for longer, with init=.")
-    examples = {
-        kind: Examples.joined(part for k, part in batches if k == kind) for kind in [*KINDS, "motion"]
-    }
-
-    adapt(potentials.cpu(), examples)
-    data = BalancedBatches(examples, potentials.settings.features, run.settings.seed)
-    module = LogisticTraining(potentials, data, learner.prior, learner.logistic_steps)
-    run.fit(module, data, max_steps=learner.logistic_steps)
-    potentials.cpu()
-    for kind in KINDS:
-        if examples[kind].on.sum() < _FEWEST_RIGHT or (~examples[kind].on).sum() < _FEWEST_WRONG:
-            _make_up_for(kind, potentials, examples[kind])
-    model.to(run.device)
-    divisions = int(examples["division"].on.sum())
+    _fit_motion(potentials, Examples.joined(part for kind, part in batches if kind == "motion"))
+    _learn(potentials, batches, list(KINDS), run)
     return {
         "true_edges_kept": kept / max(possible, 1),
-        "true_divisions": divisions,
+        "true_divisions": sum(int(part.on.sum()) for kind, part in batches if kind == "division"),
         "merged_candidates": merges,
     }
 
 
+def learn_cuts(model: Model, windows: list[Window], run: Run) -> None:
+    """Logistic training of CUTS, on the cuts that the tracker asks for."""
+    tracking, batches = run.tracking(model), []
+    if not (kinds := [kind for kind in CUTS if kind in model.potentials.terms]):
+        return
+    for window in windows:
+        tracker = tracking.tracker(model.detector.candidates(window.maps, tracking.launcher))
+        state = tracker.cool(tracker.first_choice(tracker.problem), tracker.settings.cooling).state
+        matching, asked = (
+            Matching(window, tracker.candidates),
+            tracker.doubts(state, np.zeros(0, int)).by_kind(),
+        )
+        for kind in kinds:
+            grounds = asked[kind][matching.is_known[asked[kind]].all(axis=1)]
+            is_two = matching.marks[grounds[:, 0]] > 1
+            batches.append(
+                (kind, measured(kind, tracker.graph.appearance, grounds, is_two, model.potentials))
+            )
+    _learn(model.potentials, batches, kinds, run)
+
+
 def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget: Budget) -> dict[str, Any]:
     """Returns the steps reached and kept; none if there is no time, or no held-back frame to choose by."""
-    learner, tracking = run.settings.learner, _tracking(model, run)
+    learner, tracking = run.settings.learner, run.tracking(model)
     rng = np.random.default_rng(run.settings.seed)
     checked: list[Lesson] = []
     batches: list[Steps] = []
@@ -109,9 +115,7 @@ def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget
     for window in sorted(windows, key=lambda window: not window.is_held_back):
         if budget.steps is None and time.monotonic() > preparation.deadline:
             break
-        lesson = Lesson(
-            window, tracking.tracker(find_candidates(model.detector, window.maps, tracking.launcher))
-        )
+        lesson = Lesson(window, tracking.tracker(model.detector.candidates(window.maps, tracking.launcher)))
         if window.is_held_back:
             checked.append(lesson)
         else:
@@ -131,16 +135,3 @@ def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget
     run.fit(module, data, max_steps=learner.steps)
     model.to(run.device)
     return {"loss_decrease_steps": module.global_step, "loss_decrease_kept": module.kept_step}
-
-
-def held_back_scores(model: Model, windows: list[Window], run: Run) -> dict[str, float]:
-    """TRA and SEG of the whole tracker, averaged over windows. SEG is on silver masks if there are any."""
-    scores = []
-    for window in windows:
-        tracked = _tracking(model, run, window.sequence.margin).of_maps(
-            window.maps, window.sequence.movie.shape
-        )
-        truth = replace(window.truth, gold=window.truth.silver or window.truth.gold)
-        scores.append(score(tracked.masks, tracked.lineage, truth))
-    values = {name: [s[name] for s in scores if name in s] for name in ("TRA", "SEG")}
-    return {name: float(np.mean(found)) for name, found in values.items() if found}

@@ -14,16 +14,17 @@ from jointtrack.joint.potentials import Potentials
 from jointtrack.pipeline.model import Model, model_file
 from jointtrack.pipeline.record import Recorder
 from jointtrack.training.budget import Budget
+from jointtrack.training.confidence_stage import held_back_scores, learn_confidence
 from jointtrack.training.data import load_sequences
 from jointtrack.training.detector_stage import prepare_detector, train_detector
-from jointtrack.training.potentials_stage import held_back_scores, learn_by_loss_decrease, learn_terms
+from jointtrack.training.potentials_stage import learn_by_loss_decrease, learn_cuts, learn_terms
 from jointtrack.training.sequences import longest_step
 from jointtrack.training.settings import TrainingSettings
 from jointtrack.training.stage import Run
 from jointtrack.training.windows import windows
 
 # Shares of the time that is left when each starts.
-_DETECTOR, _MAPS, _LOSS_DECREASE = 0.78, 0.2, 0.7
+_DETECTOR, _MAPS, _LOSS_DECREASE = 0.78, 0.2, 0.45
 _LEAST_MAX_STEP = 1.5  # cell diameters
 _LATER_STAGES = 45  # seconds that a short run keeps for them, since compiling may fall there
 
@@ -72,11 +73,16 @@ def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
         parts = windows(model.detector, run, earlier, budget.share(_MAPS))
     if "potentials" in settings.stages:
         with recorder.stage("logistic"):
-            model.record |= learn_terms(model, [part for part in parts if not part.is_held_back], run)
+            seen = [part for part in parts if not part.is_held_back]
+            model.record |= learn_terms(model, seen, run)
+            learn_cuts(model, seen, run)
         with recorder.stage("loss decrease"):
             if settings.learner.steps:
                 rest = budget.share(_LOSS_DECREASE, settings.learner.steps)
                 model.record |= learn_by_loss_decrease(model, parts, run, rest)
+        with recorder.stage("confidence"):
+            if settings.learner.confidence:
+                model.confidence = learn_confidence(model, settings.learner.confidence, parts, run)
     with recorder.stage("validation"):
         held_back = [part for part in parts if part.is_held_back]
         model.record["held_back"] = held_back_scores(model, held_back, run)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Lt, MinLen
 
+from jointtrack.joint.confidence import ConfidenceSettings
 from jointtrack.joint.potentials import PotentialSettings
 from jointtrack.joint.tracker import TrackerSettings
 from jointtrack.pipeline.tracking import Count, Device, Gap, Positive
@@ -36,6 +37,7 @@ class DetectorTrainingSettings:
     truncation: Positive
     threshold: Share
     outline: Share
+    leeway: Annotated[float, Ge(0), Lt(10)]
     megapixels: Positive
     crop: Positive
     batch_size: AtLeastOne
@@ -46,6 +48,7 @@ class DetectorTrainingSettings:
 @dataclass(frozen=True)
 class LearnerSettings:
     potentials: PotentialSettings
+    confidence: ConfidenceSettings | None
     megapixels: Positive
     logistic_steps: AtLeastOne
     prior: Positive

@@ -13,6 +13,10 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch.utils.data import DataLoader
 
 from jointtrack.core.errors import InputError
+from jointtrack.pipeline.model import Model
+from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.tracking import Tracking, TrackingOptions
+from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.sequences import Annotated
 from jointtrack.training.settings import TrainingSettings
 
@@ -26,6 +30,14 @@ class Run:
     device: torch.device
     folder: Path | None
     logger: TensorBoardLogger | None
+
+    def tracking(self, model: Model, border: int = 0, feedback: bool = True) -> Tracking:
+        settings = self.settings
+        divisions = settings.tracker.divisions > 0
+        options = TrackingOptions(
+            settings.tracker, feedback, border, settings.seed, None, settings.max_gap, divisions
+        )
+        return Tracking(model, options, Launcher(self.device), Recorder(quiet=True))
 
     def fit(self, module: pl.LightningModule, data: Any, held_back: Any = None, **options: Any) -> None:
         """Train on ready-made batches, on one device unless `options` say otherwise."""

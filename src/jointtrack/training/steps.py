@@ -7,7 +7,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from jointtrack.joint.features import Appearance
 from jointtrack.joint.potentials import KINDS, Evidence, Potentials
 from jointtrack.joint.problem import MOTION_TERMS, NONE, Problem, State
 from jointtrack.joint.tracker import JointTracker
@@ -47,9 +46,9 @@ class Lesson:
     """A window that the tracker has solved, feedback included, with the loss of each variable."""
 
     def __init__(self, window: Window, tracker: JointTracker) -> None:
-        self.tracker, self.mode = tracker, tracker.find_mode()
+        self.tracker, self.mode = tracker, tracker.find_mode().state
         self.problem = problem = tracker.problem
-        self.appearance = Appearance(tracker.candidates)
+        self.appearance = tracker.graph.appearance
         matching = Matching(window, tracker.candidates)
         self.loss = replace(
             problem,
@@ -70,8 +69,8 @@ class Lesson:
 
     def states(self) -> list[State]:
         """The ideal run (5.9), which is the sampler with the loss for its energy, and the model's own run."""
-        start = self.tracker.first_choice(self.problem)
-        ideal = self.tracker.cool(self.loss, self.mode, [0, 0])
+        start = self.tracker.first_choice(self.problem).state
+        ideal = self.tracker.cool(self.tracker.chain(self.loss, self.mode), [0, 0]).state
         return [start, ideal, self.mode]
 
     def batches(self, size: int, most: int, rng: np.random.Generator) -> list[Steps]:
@@ -114,7 +113,7 @@ class Lesson:
             problem, cell_energy=energy[:cells], transition_energy=energy[cells:], motion=values[len(order) :]
         )
         self.tracker.rng = np.random.default_rng(0)  # so that only the potentials differ between calls
-        mode = self.tracker.cool(problem, self.tracker.first_choice(problem), self.tracker.settings.cooling)
+        mode = self.tracker.cool(self.tracker.first_choice(problem), self.tracker.settings.cooling).state
         return self.loss.table_energy(mode)
 
 

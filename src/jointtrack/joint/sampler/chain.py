@@ -13,6 +13,7 @@ from jointtrack.joint.sampler.sweep import set_sites, sweep
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.sampling.schedule import assign_sites
 
+_ELBOW_ROOM = np.array([2, 1.5, 1.5, 1.5])  # frames and cell diameters that most proposals stay within
 _SURVEY_TEMPERATURE = 0.5  # so that proposals which cost over about 18 are not written down
 
 
@@ -38,13 +39,26 @@ class Survey:
     anchor: np.ndarray
 
 
-def _tables(problem: Problem, state: State, clamped: State) -> list[np.ndarray]:
+def _lists(holder: np.ndarray, item: np.ndarray, holders: int) -> tuple[np.ndarray, np.ndarray]:
+    """The items grouped by holder, each group in the order given, and the span of each group."""
+    grouped = sparse.csr_array((item, (holder, np.arange(len(item)))), shape=(holders, len(item)))
+    return grouped.data, np.stack([grouped.indptr[:-1], grouped.indptr[1:]], axis=1)
+
+
+def _cheapest_first(energy: np.ndarray) -> np.ndarray:
+    """A stable argsort, by way of the much faster plain sort."""
+    bits = energy.astype(np.float32).view(np.int32).astype(np.int64)
+    keys = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits) << 32 | np.arange(len(energy))
+    return np.sort(keys) & 0xFFFFFFFF
+
+
+def _tables(problem: Problem, state: State) -> list[np.ndarray]:
     cells, pieces = np.zeros(len(problem.frame), CELL), np.zeros(len(problem.places), PIECE)
     transitions = np.zeros(len(problem.transitions), TRANSITION)
     transitions["source"], transitions["first"], transitions["second"] = problem.transitions.T
-    transitions["energy"], transitions["clamped"] = problem.transition_energy, clamped.transitions
-    cells["frame"], cells["position"], cells["size"] = problem.frame, problem.position, problem.size
-    cells["energy"], cells["clamped"], cells["on"] = problem.cell_energy, clamped.cells, state.cells
+    transitions["energy"] = problem.transition_energy
+    cells["frame"], cells["position"] = problem.frame, problem.position
+    cells["energy"], cells["on"] = problem.cell_energy, state.cells
 
     members = problem.members.tocoo()
     on = np.flatnonzero(state.transitions)
@@ -53,25 +67,23 @@ def _tables(problem: Problem, state: State, clamped: State) -> list[np.ndarray]:
     cells["into"][target], cells["out"][problem.transitions[on, SOURCE]] = on[row], on
     pieces["owner"][members.col[state.cells[members.row]]] = members.row[state.cells[members.row]]
 
-    cheapest = np.argsort(problem.transition_energy, kind="stable")
-    row, target = arrivals(problem.transitions[cheapest])
-    covers = np.argsort(problem.cell_energy[members.row], kind="stable")
+    cheapest = _cheapest_first(problem.transition_energy)
+    ends = problem.transitions.take(cheapest, axis=0)
+    row, target = arrivals(ends)
+    covers = _cheapest_first(problem.cell_energy[members.row])
     lists, filled = [], 0
     for span, holder, item in [
         (cells["pieces"], members.row, members.col),
         (pieces["covers"], members.col[covers], members.row[covers]),
-        (cells["outgoing"], problem.transitions[cheapest, SOURCE], cheapest),
+        (cells["outgoing"], ends[:, SOURCE], cheapest),
         (cells["incoming"], target, cheapest[row]),
     ]:
-        lists.append(item[np.argsort(holder, kind="stable")])
-        span[:] = filled + _spans(holder, len(span))
+        items, spans = _lists(holder, item, len(span))
+        lists.append(items)
+        span[:] = filled + spans
         filled += len(item)
-    return [cells, transitions, pieces, np.concatenate(lists, dtype=np.int32), np.zeros(0, ENTRY)]
-
-
-def _spans(holder: np.ndarray, count: int) -> np.ndarray:
-    sizes = np.bincount(holder, minlength=count)
-    return np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
+    profiles = problem.profile.astype(np.float32)
+    return [cells, transitions, pieces, profiles, np.concatenate(lists, dtype=np.int32), np.zeros(0, ENTRY)]
 
 
 class Chain:
@@ -80,6 +92,7 @@ class Chain:
     Attributes:
         energy: Of the present state, kept up to date from the moves.
         accepted: How often each `Move` has been made.
+        is_seen: For each piece, whether a step has been taken there with room to move.
     """
 
     def __init__(
@@ -95,25 +108,56 @@ class Chain:
         self.problem, self.sites, self.rng, self.launcher = problem, sites, rng, launcher
         self.energy = problem.energy(start)
         self.accepted = np.zeros(len(Move), np.int64)
-        self._tables = Tables(*map(launcher.put, _tables(problem, start, clamped or problem.empty_state())))
-        frame = problem.places[:, 0]
+        self._tables = Tables(*map(launcher.put, _tables(problem, start)))
+        self.clamp(clamped or problem.empty_state())
+        self._places = np.ascontiguousarray(problem.places.T, np.float32)
+        frame = self._places[0]
         self._in_window = frame >= 0 if frames is None else (frame >= frames.start) & (frame < frames.stop)
+
+    def _write(self, table: str, field: str, values: np.ndarray) -> None:
+        records = self.launcher.get(getattr(self._tables, table))
+        records[field] = values
+        self._tables = self._tables._replace(**{table: self.launcher.put(records)})
+
+    def clamp(self, clamped: State) -> None:
+        """Hold these variables, and no others, as they are."""
+        self._write("cells", "clamped", clamped.cells)
+        self._write("transitions", "clamped", clamped.transitions)
+        self.is_seen = np.zeros(len(self.problem.places), bool)
+
+    def inherit(self, earlier: "Chain") -> None:
+        """Take over what a chain on an earlier form of the problem knows about the pieces that are as before."""
+        grown = len(self.problem.places) - len(earlier.problem.places)
+        self._write("pieces", "slack", np.pad(earlier.slack, [(0, grown), (0, 0)]))
+        self.is_seen = np.pad(earlier.is_seen, (0, grown))
+        self.is_seen[self.problem.members[len(earlier.problem.frame) :].indices] = False
 
     @property
     def state(self) -> State:
         cells = self.launcher.get(self._tables.cells)
-        transitions = np.zeros(len(self.problem.transitions), bool)
-        transitions[cells["out"][cells["out"] != NONE]] = True
-        return State(cells["on"].copy(), transitions)
+        transitions = np.zeros(len(self.problem.transitions) + 1, bool)
+        transitions[cells["out"]] = True
+        return State(cells["on"].copy(), transitions[:NONE])
 
-    def sweep(self, rule: Rule, temperature: float) -> None:
-        """A step at every piece. At temperature 0, Algorithm 1 only descends."""
-        walkers = self._walk(self._tables, *self._lay_out(rule, temperature))
+    @property
+    def slack(self) -> np.ndarray:
+        """Shape (pieces, 2): see `PIECE`."""
+        return self.launcher.get(self._tables.pieces)["slack"].copy()
+
+    def in_doubt(self, margin: float) -> np.ndarray:
+        """The pieces where a proposal may cost less than a margin."""
+        return ~self.is_seen | (np.minimum(*self.slack.T) < margin)
+
+    def sweep(self, rule: Rule, temperature: float, among: np.ndarray | None = None) -> None:
+        """A step at every piece, or at some. At temperature 0, Algorithm 1 only descends."""
+        walkers, anchors, hemmed = self._lay_out(rule, temperature, among)
+        walkers = self._walk(self._tables, walkers, anchors)
+        self.is_seen[anchors] = ~hemmed[anchors]
         self.energy += walkers["total_change"].sum()
         self.accepted += walkers["accepted"].sum(axis=0)
 
     def survey(self) -> Survey:
-        walkers, anchors = self._lay_out(Rule.SURVEY, _SURVEY_TEMPERATURE)
+        walkers, anchors, _ = self._lay_out(Rule.SURVEY, _SURVEY_TEMPERATURE, None)
         needed = self._walk(self._tables, walkers.copy(), anchors)["logged"]  # the empty log only counts
         walkers["logged"] = needed.cumsum() - needed
         tables = self._tables._replace(log=self.launcher.put(np.zeros(needed.sum(), ENTRY)))
@@ -124,21 +168,22 @@ class Chain:
         entries = (log["change"].copy(), log["variable"].copy(), np.append(starts, len(log)))
         return Survey(sparse.csr_array(entries, shape=(len(starts), variables)), log["anchor"][starts])
 
-    def _lay_out(self, rule: Rule, temperature: float) -> tuple[np.ndarray, np.ndarray]:
-        """A walker for each site of a freshly shifted grid, and the pieces in the order of their visits."""
-        places = self.problem.places
-        site = assign_sites(places, np.array([self.sites.frames, *[self.sites.tile] * 3]), self.rng)
+    def _lay_out(self, rule: Rule, temperature: float, among: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """A walker for each site of a freshly shifted grid, the pieces to visit in order, and those hemmed in."""
+        extent = np.array([self.sites.frames, *[self.sites.tile] * 3])
+        site, hemmed = assign_sites(self._places, extent, _ELBOW_ROOM, self.rng)
         site[~self._in_window] = NONE
         self.launcher.run(set_sites, len(self.problem.frame), self._tables, self.launcher.put(site))
+        anchors = np.flatnonzero(self._in_window if among is None else self._in_window & among)
         # In each frame, Algorithm 1 turns to free pieces after the tracks.
-        is_late = (self.launcher.get(self._tables.pieces)["owner"] == NONE) & (rule != Rule.EXACT)
-        anchors = np.lexsort((2 * places[:, 0] + is_late, site)).astype(np.int32)
-        anchors = anchors[site[anchors] != NONE]
+        is_late = (self.launcher.get(self._tables.pieces)["owner"][anchors] == NONE) & (rule != Rule.EXACT)
+        anchors = anchors[_cheapest_first(2 * self._places[0, anchors] + is_late)]
         walkers = np.zeros(site.max(initial=NONE) + 1, WALKER)
-        walkers["site"], walkers["anchors"] = np.arange(len(walkers)), _spans(site[anchors], len(walkers))
-        walkers["rule"], walkers["temperature"] = rule, temperature
-        walkers["longest_run"], walkers["motion"] = self.sites.longest_run, self.problem.motion
-        return walkers, anchors
+        anchors, walkers["anchors"] = _lists(site[anchors], anchors.astype(np.int32), len(walkers))
+        walkers["site"], walkers["rule"], walkers["temperature"] = np.arange(len(walkers)), rule, temperature
+        walkers["longest_run"] = self.sites.longest_run
+        walkers["motion"], walkers["reach"] = self.problem.motion, self.problem.reach
+        return walkers, anchors, hemmed
 
     def _walk(self, tables: Tables, walkers: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         put, key = self.launcher.put, self.rng.integers(2**64, dtype=np.uint64)

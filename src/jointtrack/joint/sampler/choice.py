@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from jointtrack.joint.problem import MOTION_TERMS
-from jointtrack.joint.sampler.records import Move, Rule, Tables
+from jointtrack.joint.sampler.records import RELINKING, RESHAPING, Move, Rule, Tables
 from jointtrack.sampling.kernel import jitable
 from jointtrack.sampling.random import gumbel
 
@@ -54,6 +54,9 @@ def offer(g: Tables, w: Any, move: int) -> None:
     if w.broken or w.signature == 0:
         return
     w.offered += 1
+    if w.choosing:
+        slack, kind = g.pieces[w.anchor].slack, RESHAPING if w.reshapes else RELINKING
+        slack[kind] = min(slack[kind], w.energy)
     if not w.choosing and w.signature == w.choice_signature:
         w.matches += 1
     if w.energy > _NEGLIGIBLE * w.temperature:

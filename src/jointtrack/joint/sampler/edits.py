@@ -41,19 +41,49 @@ def is_link(g: Tables, index: int) -> bool:
 
 
 @jitable
-def _count_tracklet(w: Any, before: Any, cell: Any, after: Any, sign: float) -> None:
-    """See `problem.motion_basis`."""
-    late = (cell.frame - before.frame) / (after.frame - before.frame)
-    squared = 0.0
-    for axis in range(3):
-        expected = before.position[axis] + late * (after.position[axis] - before.position[axis])
-        squared += (cell.position[axis] - expected) ** 2
-    p = min(math.sqrt(squared), LARGEST_DEVIATION)
-    s = min(abs(math.log(cell.size / (before.size + late * (after.size - before.size)))), LARGEST_DEVIATION)
+def _count_tracklet(g: Tables, w: Any, middle: int, sign: float) -> None:
+    """The one around a place in `w.track`. See `problem.motion_basis`."""
+    cell, first, stop = g.cells[w.track[middle]], middle - w.reach, middle + w.reach + 1
+    times = squares = 0.0
+    for at in range(first, stop):
+        time = g.cells[w.track[at]].frame - cell.frame
+        times, squares = times + time, squares + time * time
+    total = 2 * w.reach * squares - times * times
+    squared = common = either = 0.0
+    for column in range(-3, g.profiles.shape[1]):  # the position, and then the profile
+        actual = expected = 0.0
+        for at in range(first, stop):
+            other = g.cells[w.track[at]]
+            value = other.position[column + 3] if column < 0 else g.profiles[w.track[at], column]
+            if at == middle:
+                actual = value
+            else:
+                expected += value * (squares - times * (other.frame - cell.frame)) / total
+        if column < 0:
+            squared += (actual - expected) ** 2
+        else:
+            common, either = common + min(actual, max(expected, 0.0)), either + max(actual, expected)
+    p, s = min(math.sqrt(squared), LARGEST_DEVIATION), min(math.log(either / common), LARGEST_DEVIATION)
     basis = (1.0, math.sqrt(p), p, math.sqrt(s), s)
     for term in range(MOTION_TERMS):
         w.basis[term] += sign * basis[term]
         w.energy += sign * basis[term] * w.motion[term]
+
+
+@jitable
+def _trace(g: Tables, w: Any, at: int, step: int) -> int:
+    """Follow the track from a place in `w.track` as far as tracklets reach. Returns the last place filled."""
+    for _ in range(2 * w.reach - 1):
+        cell = g.cells[w.track[at]]
+        if cell.site != w.site:  # its links are another walker's to change
+            w.broken = True
+            break
+        link = cell.out if step > 0 else cell.into
+        if not is_link(g, link):
+            break
+        at += step
+        w.track[at] = g.transitions[link].first if step > 0 else g.transitions[link].source
+    return at
 
 
 @jitable
@@ -66,16 +96,15 @@ def _change(g: Tables, w: Any, variable: int, allowed: bool) -> None:
     w.signature ^= fold(np.uint64(0), variable)
     sign = 1.0 if flip(g, variable) else -1.0
     if variable < len(g.cells):
-        w.energy += sign * g.cells[variable].energy
+        w.energy, w.reshapes = w.energy + sign * g.cells[variable].energy, True
         return
     transition = g.transitions[variable - len(g.cells)]
     w.energy += sign * transition.energy
-    if transition.second == NONE:
-        source, target = g.cells[transition.source], g.cells[transition.first]
-        if is_link(g, source.into):
-            _count_tracklet(w, g.cells[g.transitions[source.into].source], source, target, sign)
-        if is_link(g, target.out):
-            _count_tracklet(w, source, target, g.cells[g.transitions[target.out].first], sign)
+    if w.reach and transition.second == NONE:
+        source = 2 * w.reach - 1
+        w.track[source], w.track[source + 1] = transition.source, transition.first
+        for middle in range(_trace(g, w, source, -1) + w.reach, _trace(g, w, source + 1, 1) - w.reach + 1):
+            _count_tracklet(g, w, middle, sign)
 
 
 @jitable
@@ -83,7 +112,7 @@ def undo(g: Tables, w: Any) -> None:
     """Take back the whole proposal."""
     for at in range(w.length - 1, -1, -1):
         flip(g, w.journal[at])
-    w.length, w.broken, w.energy, w.signature = 0, False, 0.0, np.uint64(0)
+    w.length, w.broken, w.reshapes, w.energy, w.signature = 0, False, False, 0.0, np.uint64(0)
     for term in range(MOTION_TERMS):
         w.basis[term] = 0.0
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointtrack.joint.problem import MOTION_TERMS
+from jointtrack.joint.problem import LONGEST_REACH, MOTION_TERMS
 
 
 class Move(IntEnum):
@@ -54,7 +54,6 @@ CELL = np.dtype(
         ("clamped", "?"),
         ("energy", "f4"),
         ("frame", "i4"),
-        ("size", "f4"),
         ("position", "f4", 3),
         ("pieces", "i4", 2),
         ("incoming", "i4", 2),
@@ -65,7 +64,9 @@ CELL = np.dtype(
 TRANSITION = np.dtype(
     [("source", "i4"), ("first", "i4"), ("second", "i4"), ("energy", "f4"), ("clamped", "?")], align=True
 )
-PIECE = np.dtype([("owner", "i4"), ("covers", "i4", 2)], align=True)
+# The slack is what the cheapest proposal cost at the last step there: of those that keep the cells, and of the rest.
+PIECE = np.dtype([("owner", "i4"), ("covers", "i4", 2), ("slack", "f4", 2)], align=True)
+RELINKING, RESHAPING = range(2)
 
 # A variable is a cell's id, or the number of cells plus a transition's; in a survey, motion terms follow.
 ENTRY = np.dtype([("anchor", "i4"), ("proposal", "i4"), ("variable", "i4"), ("change", "f4")], align=True)
@@ -80,6 +81,7 @@ WALKER = np.dtype(
         ("temperature", "f8"),
         ("longest_run", "i4"),
         ("motion", "f8", MOTION_TERMS),
+        ("reach", "i4"),
         # The proposal being built: the variables flipped so far, and what that did
         ("journal", "i4", JOURNAL_LENGTH),
         ("length", "i4"),
@@ -87,6 +89,8 @@ WALKER = np.dtype(
         ("energy", "f8"),
         ("basis", "f8", MOTION_TERMS),
         ("signature", "u8"),
+        ("reshapes", "?"),
+        ("track", "i4", 4 * LONGEST_REACH),
         # The step: all proposals at one anchor
         ("anchor", "i4"),
         ("key", "u8"),
@@ -113,5 +117,6 @@ class Tables(NamedTuple):
     cells: Any
     transitions: Any
     pieces: Any
+    profiles: Any
     lists: Any
     log: Any

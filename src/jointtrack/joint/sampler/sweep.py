@@ -9,15 +9,29 @@ from jointtrack.joint.problem import NONE
 from jointtrack.joint.sampler.choice import begin_step
 from jointtrack.joint.sampler.edits import flip
 from jointtrack.joint.sampler.moves import propose
-from jointtrack.joint.sampler.records import Move, Rule, Tables
+from jointtrack.joint.sampler.records import RELINKING, RESHAPING, Move, Rule, Tables
 from jointtrack.sampling.kernel import Kernel, jitable
 from jointtrack.sampling.random import fold, uniform
+
+
+@jitable
+def _stir(g: Tables, cell: int) -> None:
+    """What was known about the proposals at a cell no longer holds."""
+    if cell != NONE:
+        for at in range(g.cells[cell].pieces[0], g.cells[cell].pieces[1]):
+            g.pieces[g.lists[at]].slack[RELINKING] = 0
 
 
 @jitable
 def _make_choice(g: Tables, w: Any) -> None:
     for at in range(w.choice_length):
         flip(g, w.choice[at])
+        if w.choice[at] < len(g.cells):
+            _stir(g, w.choice[at])
+        else:
+            transition = g.transitions[w.choice[at] - len(g.cells)]
+            for end in (transition.source, transition.first, transition.second):
+                _stir(g, end)
 
 
 @jitable
@@ -55,7 +69,8 @@ def sweep(site: int, g: Tables, walkers: Any, anchors: Any, key: np.uint64) -> N
     exact = w.rule == Rule.EXACT.value
     for at in range(w.anchors[0], w.anchors[1]):
         w.anchor = anchors[at]
-        owner = g.pieces[w.anchor].owner
+        owner, slack = g.pieces[w.anchor].owner, g.pieces[w.anchor].slack
+        slack[RELINKING] = slack[RESHAPING] = math.inf
         # Algorithm 1 visits a cell once. Exact sampling must visit pieces whatever the state.
         if not exact and owner != NONE and g.lists[g.cells[owner].pieces[0]] != w.anchor:
             continue

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from jointtrack.detect.candidates import Candidates, Origin, as_volumes, incidence
+from jointtrack.detect.candidates import Candidates, Origin, incidence
 from jointtrack.detect.maps import Maps
+from jointtrack.detect.pieces import Pieces
+from jointtrack.detect.runs import Runs, as_volumes
 
 GRIDS = {
     "2d": ((30, 36), (1.0, 1.0)),
@@ -24,7 +26,7 @@ def candidates(request, cpu):
     piece = (fields - fields.mean(axis=tuple(range(2, fields.ndim)), keepdims=True)).argmax(axis=1)
     piece[1] += 3 * (piece[1] > 0)
     maps = Maps(*rng.integers(256, size=(3, 2, *shape), dtype=np.uint8), spacing, TRUNCATION)
-    candidates = Candidates(maps, piece.astype(np.int32), 10, cpu)
+    candidates = Candidates(maps, Pieces(Runs.of(piece.astype(np.int32), cpu), cpu), 10)
     rows = np.repeat(np.arange(len(UNIONS)), list(map(len, UNIONS)))
     candidates.add(incidence(rows, np.concatenate(UNIONS), (len(UNIONS), 7)), Origin.ALTERNATIVE)
     return candidates
@@ -34,13 +36,24 @@ def levels(candidates, cell, name):
     return as_volumes(getattr(candidates.maps, name))[candidates.frame[cell]].astype(float)
 
 
-def test_discrepancy_is_the_squared_error_against_the_exact_boundary_distance(candidates, mask_of):
+def pieces_around(candidates, cell):
+    return candidates.pieces.runs.paint(np.arange(7, dtype=np.int32), candidates.launcher)[
+        candidates.frame[cell]
+    ]
+
+
+def test_discrepancy_is_the_squared_error_against_the_shortest_way_out(candidates, mask_of):
     for cell in range(len(UNIONS)):
         mask = mask_of(candidates, cell)
-        actual = 255 * (ndimage.distance_transform_edt(mask, candidates.spacing) / TRUNCATION).clip(max=1)
+        steps = np.argwhere(np.ones((3, 3, 3))) - 1
+        lengths = np.linalg.norm(steps * candidates.spacing, axis=1).reshape(3, 3, 3)
+        way_out = np.where(mask, np.inf, 0)
+        for _ in range(10):
+            way_out = ndimage.grey_erosion(way_out, structure=-lengths, mode="constant", cval=np.inf)
+        actual = 255 * (way_out / TRUNCATION).clip(max=1)
         expected = ((levels(candidates, cell, "distance") - actual)[mask] ** 2).sum()
 
-        assert candidates.sums["discrepancy"][cell] == pytest.approx(expected, rel=1e-6)
+        assert candidates.sums["discrepancy"][cell] == pytest.approx(expected, rel=1e-5)
 
 
 def test_sums_of_the_maps_match_numpy(candidates, mask_of):
@@ -54,7 +67,9 @@ def test_sums_of_the_maps_match_numpy(candidates, mask_of):
         assert sums["brightness"] == inside["brightness"].sum()
         assert sums["brightness_squared"] == (inside["brightness"] ** 2).sum()
         assert sums["peak"] == inside["distance"].max()
-        assert sums["core"] == candidates.labels[candidates.frame[cell]][mask][inside["distance"].argmax()]
+        assert (
+            candidates.core[cell] in pieces_around(candidates, cell)[mask][inside["distance"] == sums["peak"]]
+        )
 
 
 def test_centroid_and_covariance_are_in_the_movies_pixels(candidates, mask_of):
@@ -70,16 +85,19 @@ def test_centroid_and_covariance_are_in_the_movies_pixels(candidates, mask_of):
         assert candidates.covariance[cell] == pytest.approx(covariance[last, last])
 
 
-def test_rim_contact_and_seam_count_the_pixels_next_to_each(candidates, mask_of):
+def test_contact_and_seam_count_the_faces_shared_with_other_pieces(candidates):
     for cell, sums in enumerate(candidates.sums):
-        mask, pieces = mask_of(candidates, cell), candidates.labels[candidates.frame[cell]]
-        distance, beside = levels(candidates, cell, "distance"), ndimage.binary_dilation
-        contact = mask & beside(~mask & (pieces > 0))
-        seam = np.any([(pieces == own) & beside(mask & (pieces != own)) for own in UNIONS[cell]], axis=0)
+        pieces, distance = pieces_around(candidates, cell), levels(candidates, cell, "distance")
+        faces = {"contact": [], "seam": []}
+        for axis in range(3):
+            piece, level = np.moveaxis(pieces, axis, 0), np.moveaxis(distance, axis, 0)
+            touch = (piece[1:] != piece[:-1]) & (piece[1:] * piece[:-1] > 0)
+            sides = np.isin([piece[1:], piece[:-1]], UNIONS[cell]).sum(axis=0)
+            for name, own_sides in [("contact", 1), ("seam", 2)]:
+                faces[name] += list((level[1:] + level[:-1])[touch & (sides == own_sides)] / 2)
 
-        assert sums["rim"] == (mask & beside(~mask)).sum()
-        assert (sums["contact"], sums["contact_distance"]) == (contact.sum(), distance[contact].sum())
-        assert (sums["seam"], sums["seam_distance"]) == (seam.sum(), distance[seam].sum())
+        for name, found in faces.items():
+            assert (sums[name], sums[f"{name}_distance"]) == (len(found), sum(found))
     assert candidates.sums["seam"].any() and candidates.sums["contact"].any()
 
 

@@ -1,0 +1,57 @@
+"""The basins of a height map: where steepest ascent leads from each foreground pixel."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jointtrack.detect.pieces import height
+from jointtrack.detect.runs import Runs, as_volumes
+from jointtrack.sampling.kernel import Kernel, Launcher
+
+_CHUNK = 2**23  # pixels whose way uphill is in memory at once
+
+
+@Kernel
+def step_uphill(row: int, foreground: Any, distance: Any, threshold: float, uphill: Any) -> None:
+    """Point each foreground pixel of a row at its steepest higher neighbour, or itself, counting from 1."""
+    _, depth, rows, columns = uphill.shape
+    t, z, y = row // (depth * rows), row // rows % depth, row % rows
+    for x in range(columns):
+        if foreground[t, z, y, x] < threshold:
+            continue
+        level, steepest = height(foreground[t, z, y, x], distance[t, z, y, x]), 0.0
+        uphill[t, z, y, x] = (z * rows + y) * columns + x + 1
+        for k in range(max(z - 1, 0), min(z + 2, depth)):
+            for j in range(max(y - 1, 0), min(y + 2, rows)):
+                for i in range(max(x - 1, 0), min(x + 2, columns)):
+                    rise = height(foreground[t, k, j, i], distance[t, k, j, i]) - level
+                    if rise > 0 and foreground[t, k, j, i] >= threshold:
+                        slope = rise * rise / (abs(k - z) + abs(j - y) + abs(i - x))
+                        if slope > steepest:
+                            steepest, uphill[t, z, y, x] = slope, (k * rows + j) * columns + i + 1
+
+
+@Kernel
+def climb(row: int, uphill: Any, rows: int) -> None:
+    """Replace each step uphill by the peak that it leads to. Other threads only ever shorten the way."""
+    frame, columns = uphill[row // rows], uphill.shape[1] // rows
+    for pixel in range(row % rows * columns, (row % rows + 1) * columns):
+        while frame[pixel] > 0 and frame[frame[pixel] - 1] != frame[pixel]:
+            frame[pixel] = frame[frame[pixel] - 1]
+
+
+def basins(
+    foreground: np.ndarray, distance: np.ndarray, threshold: float, launcher: Launcher
+) -> tuple[Runs, np.ndarray]:
+    """The basins, numbered from 1 through the movie, and the flat index of each one's peak in its frame."""
+    foreground, distance, parts = as_volumes(foreground), as_volumes(distance), []
+    frames, rows = math.ceil(_CHUNK / foreground[0].size), foreground[0, ..., 0].size
+    for start in range(0, len(foreground), frames):
+        chunk = [image[start : start + frames] for image in (foreground, distance)]
+        peaks, count = launcher.put(np.zeros(chunk[0].shape, np.int32)), len(chunk[0])
+        launcher.run(step_uphill, count * rows, *map(launcher.put, chunk), threshold, peaks)
+        launcher.run(climb, count * rows, peaks.reshape(count, -1), rows)
+        parts.append(Runs.of(launcher.get(peaks), launcher))
+    runs, peaks = Runs.joined(parts).numbered()
+    return runs, peaks - 1
