@@ -14,19 +14,17 @@ from jointtrack.detect.maps import Maps
 
 @dataclass(frozen=True)
 class Given:
-    """The detector's output for one movie, and two lengths from the training sequence.
+    """The detector's output for one movie, and a length from the training sequence.
 
     Attributes:
         masks: Shape (time, [z], y, x). Labels are unrelated between frames and need not be consecutive.
         maps: Of the same frames, on the working grid.
         diameter: Of a typical cell, in pixels.
-        step: A typical cell's move between two frames, in pixels.
-    """
+        """
 
     masks: np.ndarray
     maps: Maps
     diameter: float
-    step: float
 
 
 @dataclass(frozen=True)

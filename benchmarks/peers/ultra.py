@@ -21,14 +21,12 @@ from jointtrack.detect.maps import level_of
 from .shared import Given, Linked, ball_size, lineage_of_tracks, with_ctc_labels, with_defaults
 
 GRID: dict[str, list] = {
-    "threshold": [0.3, 0.15, 0.5],  # Of the foreground probability.
-    "min_frontier": [0.5, 0.3, 0.7, 0.1],  # Neighbours with a weaker contour between them are one candidate.
+    "threshold": [0.3, 0.15],  # Of the foreground probability.
+    "min_frontier": [0.5, 0.3, 0.7],  # Neighbours with a weaker contour between them are one candidate.
     "min_diameter": [0.45, 0.3, 0.6],  # Of a candidate, in diameters.
-    "end_cost": [0.001, 0.01, 0.1],  # For a track to appear or disappear.
-    "division_cost": [0.001, 0.01, 0.1],
-    "power": [4, 2, 1],  # A link earns the Jaccard index to this power.
-    "reach": [1.5, 1.0, 2.5],  # The longest link, in diameters.
+    "end_cost": [0.001, 0.1],  # For a track to appear, disappear or divide.
 }
+REACH = 1.5  # The longest link, in diameters.
 MAX_DIAMETER = 3.0  # In diameters.
 SMOOTHING = 0.05  # In diameters. The hierarchy is arbitrary where the truncated distance is flat.
 # CBC's time and memory grow faster than the program does, so it solves a window of frames at a time.
@@ -82,14 +80,13 @@ def _configure(given: Given, chosen: SimpleNamespace, folder: Path) -> ultrack.M
             "max_area": pixels(MAX_DIAMETER),
             "min_frontier": chosen.min_frontier,
         },
-        linking={"max_distance": chosen.reach * given.diameter},
+        linking={"max_distance": REACH * given.diameter},
         tracking={
             "solver_name": "CBC",
             "n_threads": 1,
             "appear_weight": -chosen.end_cost,
             "disappear_weight": -chosen.end_cost,
-            "division_weight": -chosen.division_cost,
-            "power": chosen.power,
+            "division_weight": -chosen.end_cost,
             "window_size": WINDOW_FRAMES if len(given.masks) > WINDOW_FRAMES else None,
             "overlap_size": WINDOW_OVERLAP,
             "time_limit": WINDOW_SECONDS,

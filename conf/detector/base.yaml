@@ -1,5 +1,5 @@
 # What the networks share.
-working_diameter: null # px that a cell spans for the network; null shrinks only cells over 18 px
+working_diameter: null # px that a cell spans for the network; null shrinks cells over 10 px, large ones the most
 truncation: 0.4 # of the boundary distance, in cell diameters
 threshold: 0.22 # foreground probability for blobs
 outline: 0.45 # foreground probability for a clear cell's outline

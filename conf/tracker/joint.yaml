@@ -10,11 +10,11 @@ sites:
   tile: 40 # cell diameters
   longest_run: 40 # frames that one move may change
 
-cooling: [0, 1, 0.5, 0, 0] # the temperature of each sweep of the search
-doubt: 6 # a sweep returns to a piece only if a proposal there cost less than about this
+cooling: [0, 0.5, 0] # the temperature of each sweep of the search
+doubt: 4 # a sweep returns to a piece only if a proposal there cost less than about this
 feedback_rounds: 2 # 0 chooses among the detector's fixed candidates
 feedback_frames: 10 # how far a request follows a track from a collision
 parting_frames: 6 # how far back from a division the mother may be two cells already
 search_frames: 2 # how far beyond a track's end the detector looks again
-feedback_cooling: [0.3, 0, 0] # the sweeps after each round
-samples: 8 # exact sweeps for probabilities and decoding
+feedback_cooling: [0, 0] # the sweeps after each round
+samples: 4 # exact sweeps for probabilities and decoding

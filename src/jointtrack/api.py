@@ -101,16 +101,20 @@ def read(movie: Any, settings: TrackSettings) -> Movie:
 
 
 def _model(model: Any, settings: TrackSettings) -> Model:
-    """A copy on the chosen device, so that the caller's stays as it is."""
+    """On the chosen device. The caller's stays as it is."""
     model = BUNDLED if model is None else model
     if not isinstance(model, Model | str | os.PathLike):
         raise InputError(
             f"The model is of type {type(model).__name__}. Give a Model, or the path of a model.pt."
         )
-    model = copy.deepcopy(model) if isinstance(model, Model) else Model.load(os.fspath(model))
+    device = choose_device(settings.device)
+    if not isinstance(model, Model):
+        model = Model.load(os.fspath(model))
+    elif settings.cell_diameter or model.potentials.costs.device != device:
+        model = copy.deepcopy(model)
     if settings.cell_diameter:
         model.detector.settings = replace(model.detector.settings, cell_diameter=settings.cell_diameter)
-    return model.to(choose_device(settings.device))
+    return model.to(device)
 
 
 def _tracking(model: Any, settings: TrackSettings, recorder: Recorder) -> Tracking:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,6 +56,19 @@ def parse(options: Sequence[str]) -> dict[str, Any]:
     return {override.key_or_group: override.value() for override in overrides}
 
 
+@cache
+def _composed(name: str, overrides: tuple[str, ...]) -> Any:
+    """Hydra takes longer over this than the tracker over a short movie."""
+    # The caller may be a Hydra application itself.
+    hydra = GlobalHydra.instance()
+    theirs, hydra.hydra = hydra.hydra, None
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            return hydra_compose(name, list(overrides))
+    finally:
+        GlobalHydra.instance().hydra = theirs
+
+
 def compose(
     name: str, overrides: Sequence[str] = (), values: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
@@ -64,15 +78,9 @@ def compose(
     """
     values = dict(values or {})
     groups = [key for key, value in values.items() if isinstance(value, str) and (CONF / key).is_dir()]
-    overrides = [*(f"{group}={values.pop(group)}" for group in groups), *overrides]
-    # The caller may be a Hydra application itself.
-    hydra = GlobalHydra.instance()
-    theirs, hydra.hydra = hydra.hydra, None
-    try:
-        with explained(), initialize_config_dir(str(CONF), version_base="1.3"):
-            config: Any = OmegaConf.to_container(hydra_compose(name, overrides), resolve=True)
-    finally:
-        GlobalHydra.instance().hydra = theirs
+    with explained():
+        composed = _composed(name, (*(f"{group}={values.pop(group)}" for group in groups), *overrides))
+        config: Any = OmegaConf.to_container(composed, resolve=True)
     for key, value in values.items():
         _assign(config, key, value)
     return config
@@ -89,10 +97,15 @@ def _assign(config: dict[str, Any], key: str, value: Any) -> None:
         config[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+@cache
+def _checker(schema: Any) -> TypeAdapter:
+    return TypeAdapter(list[schema], config=ConfigDict(extra="forbid"))
+
+
 def check(schema: type[Schema], config: Mapping[str, Any]) -> Schema:
     """The config as typed settings."""
     try:
-        return TypeAdapter(list[schema], config=ConfigDict(extra="forbid")).validate_python([config])[0]  # type: ignore[valid-type]
+        return _checker(schema).validate_python([config])[0]
     except ValidationError as errors:
         error = errors.errors()[0]
         option = ".".join(part for part in error["loc"] if isinstance(part, str) and part.isidentifier())

@@ -18,6 +18,18 @@ def test_tiles_give_nearly_the_same_maps_as_the_whole_frame(scene):
     assert (whole[1] - tiled[1]).abs().max() < 0.05
 
 
+@pytest.mark.parametrize("shape", [(45, 37), (11, 17, 19)])
+@pytest.mark.parametrize(("network", "options"), [("unet", {}), ("multiresolution", {"depths": [2, 1]})])
+@torch.no_grad()
+def test_the_lean_copy_gives_the_same_output(network, options, shape):
+    torch.manual_seed(0)
+    detector = Detector(DetectorSettings(network, {"widths": [4, 6], **options}, len(shape), 4, 4, 0.4, 0.25, 0.4))
+    images = torch.randn(2, 1, *shape)
+    detector(3 * images + 1)  # gives batch normalisation something to do
+
+    assert np.allclose(detector.lean()(images), detector.eval()(images), atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(45, 37), (21, 37, 19)])
 @torch.no_grad()
 def test_tiles_are_exact_if_the_halo_covers_what_the_network_sees(shape):

@@ -63,10 +63,10 @@ def test_only_a_doubtful_cell_takes_its_doubtful_rim(discs, ideal_maps, draw, su
     assert np.array_equal(draw(maps, leeway=leeway) > 0, whole if grows else core)
 
 
-def test_a_cells_track_settles_what_its_own_frame_leaves_open(discs, ideal_maps, draw):
-    whole = discs((20, 30)).repeat(3, axis=0)
+def test_a_cell_that_is_smaller_than_its_track_takes_its_doubtful_part(discs, ideal_maps, draw):
+    whole = discs((20, 30)).repeat(3, axis=0) > 0
     maps = ideal_maps(whole)
-    maps.foreground[1, :, 37:][whole[1, :, 37:] > 0] = level_of(0.3)
+    maps.foreground[1, :, 35:][whole[1, :, 35:]] = level_of(0.42)
 
-    assert not draw(maps)[1, :, 37:].any()
-    assert np.array_equal(draw(maps, around=[[-1, 1], [0, 2], [1, -1]])[1, :, :39] > 0, whole[1, :, :39])
+    assert not draw(maps)[1, :, 35:].any()
+    assert np.array_equal(draw(maps, around=[[-1, 1], [0, 2], [1, -1]]) > 0, whole)

@@ -63,7 +63,7 @@ def test_the_loss_differs_from_aogm_by_a_constant(solved, monkeypatch):
     )
     for state in lesson.states():
         state = replace(state, transitions=state.transitions & counted)
-        solution = tracker.solution(state, tracker.marginals([state]), np.zeros((len(problem.places), 2)))
+        solution = tracker.solution(*tracker.decide([state]), np.zeros((len(problem.places), 2)))
         shape, alone = window.sequence.movie.shape, solution.lineage.around(0)
         runs = draw_cells(tracker.candidates, solution.cells, alone, shape, outline=1e-3, leeway=0)
         tracked = label_tracks(Pieces(runs, tracker.candidates.launcher), solution, shape, 0, None)

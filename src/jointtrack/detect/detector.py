@@ -1,5 +1,6 @@
 """A trained network, run over a movie in tiles at the scale that its cells need."""
 
+import copy
 import itertools
 import math
 from dataclasses import dataclass
@@ -15,12 +16,14 @@ from jointtrack.core.movie import Movie
 from jointtrack.core.threads import map_threads
 from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.images import Brightness, brightness_levels, compress, quantise
+from jointtrack.detect.lean import lean
 from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP, Maps
 from jointtrack.detect.networks import networks
 from jointtrack.detect.partition import partition
 from jointtrack.detect.propose import Requests, propose
 from jointtrack.sampling.kernel import Launcher
 
+_LAYOUTS = {2: torch.channels_last, 3: torch.channels_last_3d}
 _TILE_PIXELS = {2: 2**20, 3: 2**23}  # without the overlap, which would be most of a smaller volume
 
 
@@ -70,8 +73,7 @@ class Detector(nn.Module):
         super().__init__()
         self.settings = settings
         self.network = networks[settings.network](settings.ndim, **settings.options)
-        layout = {2: torch.channels_last, 3: torch.channels_last_3d}[settings.ndim]
-        self.network.to(memory_format=layout)  # type: ignore[call-overload]
+        self.network.to(memory_format=_LAYOUTS[settings.ndim])  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
         """Logit and distance, shape (batch, 2, *space), of normalised images, shape (batch, 1, *space)."""
@@ -96,10 +98,14 @@ class Detector(nn.Module):
             output[:, *place] = self(image[None, None, *seen])[0, :, *kept]
         return output
 
+    def lean(self) -> "Detector":
+        """A faster copy, for prediction only."""
+        copied = copy.deepcopy(self, {id(self.network): lean(self.network)})
+        return copied.to(memory_format=_LAYOUTS[self.settings.ndim])  # type: ignore[call-overload]
+
     def maps(self, movie: Movie, window: range | None = None) -> Maps:
         """Run over a movie, or some of its frames, on the device that holds the weights."""
-        self.eval()
-        device = next(self.parameters()).device
+        fast, device = self.lean(), next(self.parameters()).device
         shape, _ = self.settings.grid(movie)
         frames = range(len(movie.frames)) if window is None else window
         brightness = Brightness(movie.frames, self.settings.offset)
@@ -107,7 +113,7 @@ class Detector(nn.Module):
 
         def predict(row: int) -> None:
             image = brightness.frame(frames[row], shape, device)
-            logit, distance = self.tiled(image)
+            logit, distance = fast.tiled(image)
             foreground = quantise((logit + LOGIT_RANGE) / LOGIT_STEP)
             stored[:, row] = torch.stack(
                 [foreground, quantise(255 * distance), brightness_levels(image)]

@@ -60,7 +60,7 @@ class UNet(Network):
             levels.append(down(levels[-1]))
         features = levels.pop()
         for up, merge in zip(reversed(self.up), reversed(self.merge), strict=True):
-            features = merge(up(features) + levels.pop())
+            features = merge(up(features).add_(levels.pop()))
         return self.head(features)
 
 

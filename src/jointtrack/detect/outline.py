@@ -7,16 +7,14 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from jointtrack.detect.candidates import Candidates, incidence
-from jointtrack.detect.growth import INSIDE, VOTER, Outlining, settle
+from jointtrack.detect.growth import INSIDE, settle
 from jointtrack.detect.maps import LOGIT_STEP, level_of
 from jointtrack.detect.runs import RUN, Runs, as_volumes
 from jointtrack.sampling.kernel import Kernel, jitable
 
 _SURE = 0.95  # the foreground probability of a typical pixel in a cell that is beyond doubt
-# By how many logits the limit falls: per logit of doubt, and per e-fold of size below the usual and the track's.
-_FOR_DOUBT, _FOR_SMALLNESS, _FOR_SHRINKAGE = 0.3, 1.0, 2.0
-_VOTE = 1.0  # logits, if all of a cell's neighbours in its track agree on a pixel
-_ALIGNMENT = 0.5  # of the way between two centroids, which change with the outline as well as by motion
+# The logits by which a limit falls per logit of doubt, and per e-fold of size below the usual or the track's.
+_FOR_DOUBT, _FOR_SMALLNESS, _FOR_SHRINKAGE = 0.3, 1.0, 4.0
 _MOST_GROWTH = 0.3  # cell diameters
 
 # Where a pixel of the movie lies along an axis of the maps: the nearest, and the two to interpolate between.
@@ -98,29 +96,16 @@ def fill_holes(runs: Runs) -> Runs:
     return runs.overwritten(pixels[is_hole], label[is_hole]) if is_hole.any() else runs
 
 
-def _voters(candidates: Candidates, chosen: np.ndarray, around: np.ndarray) -> np.ndarray:
-    voters = np.zeros((len(chosen) + 1, around.shape[1]), VOTER)
-    place = np.column_stack([candidates.frame, _ALIGNMENT * candidates.position / candidates.spacing])[chosen]
-    way = np.rint(place[around] - place[:, None]) * (around >= 0)[..., None]
-    voters["label"][1:] = around + 1
-    for axis, along in zip("tzyx", np.moveaxis(way, -1, 0), strict=True):
-        voters[axis][1:] = along
-    return voters
-
-
-def _outlining(
+def _limits(
     candidates: Candidates, chosen: np.ndarray, around: np.ndarray, outline: float, leeway: float
-) -> Outlining:
-    """The map weighs whether there is a cell at all. Once there is, a doubtful or small one has more pixels."""
+) -> np.ndarray:
+    """A map also doubts that there is a cell. Once there is one, a doubtful or small cell has more pixels."""
     level = candidates.sums["foreground"][chosen] / candidates.count[chosen]
     size = candidates.ndim * np.log(candidates.diameter[chosen] / candidates.unit)
     shrinkage = np.where(around >= 0, size[around] - size[:, None], 0).sum(axis=1) / max(around.shape[1], 1)
     doubt = (level_of(_SURE) - level).clip(min=0) * LOGIT_STEP
     lower = _FOR_DOUBT * doubt + _FOR_SMALLNESS * (-size).clip(0, 2) + _FOR_SHRINKAGE * shrinkage.clip(0, 1)
-    limits = np.minimum(level_of(outline) - leeway * lower / LOGIT_STEP, level - 1 / LOGIT_STEP)
-    layers = math.ceil(leeway * _MOST_GROWTH * candidates.unit / candidates.spacing[-1])
-    vote = leeway * _VOTE / LOGIT_STEP
-    return Outlining(np.append(0, limits), _voters(candidates, chosen, around), vote, layers)
+    return np.minimum(level_of(outline) - leeway * lower / LOGIT_STEP, level - 1 / LOGIT_STEP)
 
 
 def draw_cells(
@@ -141,9 +126,10 @@ def draw_cells(
     number = np.zeros(len(candidates) + 1, np.int32)
     number[chosen] = np.arange(1, len(chosen) + 1)
     coarse = candidates.pieces.runs.relabelled(number[candidates.owners(chosen)])
-    rule = _outlining(candidates, chosen, around, outline, leeway)
+    limits = np.append(0, _limits(candidates, chosen, around, outline, leeway))
+    layers = math.ceil(leeway * _MOST_GROWTH * candidates.unit / candidates.spacing[-1])
     axes, parts = [launcher.put(axis) for axis in map(_samples, candidates.shape[1:], shape)], []
-    for grown, margins in settle(coarse, as_volumes(candidates.maps.predicted[0]), rule, launcher):
+    for grown, margins in settle(coarse, as_volumes(candidates.maps.predicted[0]), limits, layers, launcher):
         tables = map(launcher.put, (grown.table, grown.row_starts, margins))
         runs = launcher.collect(trace, len(margins) * shape[0] * shape[1], RUN, *tables, *axes)
         parts.append(Runs(runs, (len(margins), *shape)))

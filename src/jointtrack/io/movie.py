@@ -55,7 +55,7 @@ def read_masks(source: Any, axes: str | None = None) -> Movie:
     """Read label images as uint16, or uint32 if they need it. Binary ones get a label per connected part."""
     masks = read_movie(source, axes)
     labels = masks.frames
-    lowest, highest = labels.min(), labels.max()
+    lowest, highest = 0 if labels.dtype.kind == "u" else labels.min(), labels.max()
     fractional = labels.dtype.kind == "f" and any((frame % 1).any() for frame in labels)
     if fractional or lowest < 0 or int(highest) >= 2**32:
         raise InputError(

@@ -69,6 +69,54 @@ def marginals(problem: Problem, core: np.ndarray, samples: list[State]) -> Margi
     return Marginals(right / n, shape, divides / n, transition / n, agree / comparable.clip(min=1))
 
 
+@dataclass(frozen=True)
+class Dispute:
+    """The variables on which samples differ, and the cells at the ends of such transitions.
+
+    All else is certain, and no constraint ties it to these.
+    """
+
+    cells: np.ndarray
+    transitions: np.ndarray
+
+    @classmethod
+    def among(cls, problem: Problem, samples: list[State]) -> "Dispute":
+        cells = np.any([sample.cells != samples[0].cells for sample in samples], axis=0)
+        differ = np.flatnonzero(np.any([s.transitions != samples[0].transitions for s in samples], axis=0))
+        ends = problem.transitions[differ]
+        cells[ends[ends != NONE]] = True
+        return cls(np.flatnonzero(cells), differ)
+
+    def of_problem(self, problem: Problem) -> Problem:
+        cells, renumbered = self.cells, np.full(len(problem.frame) + 1, NONE)
+        renumbered[cells] = np.arange(len(cells))
+        per_cell = ("members", "frame", "position", "profile", "cell_energy")
+        return replace(
+            problem,
+            **{name: getattr(problem, name)[cells] for name in per_cell},
+            transitions=renumbered[problem.transitions[self.transitions]],
+            transition_energy=problem.transition_energy[self.transitions],
+        )
+
+    def of_state(self, state: State) -> State:
+        return State(state.cells[self.cells], state.transitions[self.transitions])
+
+    def settled(self, problem: Problem, sample: State, decision: State, chances: Marginals) -> tuple[State, Marginals]:
+        """The decision and marginals for the whole problem, of which `sample` is any sample."""
+        cells, transitions = sample.cells.copy(), sample.transitions.copy()
+        cells[self.cells], transitions[self.transitions] = False, False
+        on, certain = problem.transitions[transitions], np.zeros(len(cells))
+        certain[on[on[:, SECOND] != NONE, SOURCE]] = 1
+        whole = Marginals(
+            cells * 1.0, cells * 1.0, certain, transitions * np.float32(1), np.ones((len(transitions), 2), np.float32)
+        )
+        whole.cell[self.cells], whole.shape[self.cells] = chances.cell, chances.shape
+        whole.divides[self.cells] += chances.divides
+        whole.transition[self.transitions], whole.descends[self.transitions] = chances.transition, chances.descends
+        cells[self.cells], transitions[self.transitions] = decision.cells, decision.transitions
+        return State(cells, transitions), whole
+
+
 def risk(problem: Problem, marginals: Marginals) -> Problem:
     """The problem whose energy is the Bayes risk. Its constraints keep the decision a valid lineage."""
     edges = 1 + (problem.transitions[:, SECOND] != NONE)

@@ -131,11 +131,13 @@ class Neighbourhood:
             count, reach = limits.links if lag == 1 else limits.gap_links, limits.max_step * lag**0.5
             within = math.hypot(reach, _SIZE_WEIGHT * _MOST_GROWTH)
             for sign in (1, -1):
-                found = self._search.nearest(
-                    self.frame[since:] + sign * lag, self._points[since:], count, within
-                )
+                cells = np.arange(since, len(self.frame))
+                if lag > 1:  # two cells that are each other's nearest need no gap
+                    onward, back = self.likely[::-sign]
+                    cells = cells[(back[onward[cells]] != cells) | (onward[cells] == cells)]
+                found = self._search.nearest(self.frame[cells] + sign * lag, self._points[cells], count, within)
                 entry = np.flatnonzero(found != NONE)
-                pairs = np.stack([since + entry // count, found.ravel()[entry]][::sign])
+                pairs = np.stack([cells[entry // count], found.ravel()[entry]][::sign])
                 ends.append(pairs.compress(self.distance(*pairs) <= reach, axis=1))
         source, target, _ = count_pairs(*np.concatenate(ends, axis=1))
         return np.stack([source, target, np.full_like(source, NONE)], axis=1, dtype=np.int32)

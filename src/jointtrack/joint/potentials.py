@@ -113,7 +113,7 @@ class Potentials(nn.Module):
     @torch.no_grad()
     def price(self, kind: str, appearance: Appearance, grounds: np.ndarray) -> np.ndarray:
         """Of cuts of one of the kinds in CUTS: `overruling`, less the log-odds that the cell is two."""
-        price = np.full(len(grounds), self.settings.overruling.get("cut", 0.0))
+        price = np.full(len(grounds), self.settings.overruling.get("cut", 0), float)
         if kind in self.terms:
             price -= (
                 K["kw"] * self.terms[kind](self.measure(kind, Variables(appearance, grounds))).cpu().numpy()

@@ -11,13 +11,13 @@ from jointtrack.core.lineage import Lineage
 from jointtrack.detect.candidates import Candidates, Origin
 from jointtrack.detect.propose import Requests
 from jointtrack.joint.confidence import gather_clues
-from jointtrack.joint.decode import Marginals, marginals, risk
+from jointtrack.joint.decode import Dispute, Marginals, marginals, risk
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.feedback import Doubts, Reach, doubts
 from jointtrack.joint.graph import Graph
 from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.potentials import Potentials
-from jointtrack.joint.problem import NONE, SOURCE, Problem, State, arrivals
+from jointtrack.joint.problem import NONE, SECOND, SOURCE, Problem, State, arrivals
 from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Rule
 
@@ -91,21 +91,22 @@ class JointTracker:
         )
         self.problem = graph.update()
 
+    def _clamped(self, problem: Problem) -> State:
+        return replace(problem.empty_state(), cells=np.full(len(problem.frame), self.ask is None))
+
     def chain(self, problem: Problem, start: State) -> Chain:
-        clamped = problem.empty_state()
-        clamped.cells[:] = self.ask is None
-        return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, clamped)
+        return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, self._clamped(problem))
 
     def first_choice(self, problem: Problem) -> Chain:
         """The detector's own cells, linked."""
         nothing = problem.empty_state()
         is_chosen = self.candidates.origin == Origin.FIRST_CHOICE
         chain = self.chain(problem, replace(nothing, cells=is_chosen))
-        chain.clamp(replace(nothing, cells=~nothing.cells))
+        # Divisions come later, or each mother would take her neighbour's successor while that is free.
+        chain.clamp(State(~nothing.cells, problem.transitions[:, SECOND] != NONE))
         chain.sweep(Rule.PROPORTIONAL, 0)
         chain.sweep(Rule.PROPORTIONAL, 0, ~chain.is_seen)  # links across the edges of the first sweep's sites
-        if self.ask:
-            chain.clamp(nothing)
+        chain.clamp(self._clamped(problem))
         return chain
 
     def cool(self, chain: Chain, temperatures: list[float]) -> Chain:
@@ -145,12 +146,17 @@ class JointTracker:
         for _ in range(self.settings.samples):
             chain.sweep(Rule.EXACT, 1, among)
             samples.append(chain.state)
-        chances = self.marginals(samples)
-        decided = self.cool(self.chain(risk(self.problem, chances), samples[0]), [0, 0])
-        return self.solution(decided.state, chances, slack)
+        return self.solution(*self.decide(samples), slack)
 
-    def marginals(self, samples: list[State]) -> Marginals:
-        return marginals(self.problem, self.candidates.core, samples)
+    def decide(self, samples: list[State]) -> tuple[State, Marginals]:
+        dispute = Dispute.among(self.problem, samples)
+        part, parts = dispute.of_problem(self.problem), [dispute.of_state(sample) for sample in samples]
+        chances = marginals(part, self.candidates.core[dispute.cells], parts)
+        chain, disputed = self.chain(risk(part, chances), parts[0]), np.zeros(len(part.places), bool)
+        disputed[part.members.indices] = True
+        for _ in range(2):
+            chain.sweep(Rule.PRESELECTED, 0, disputed)
+        return dispute.settled(self.problem, samples[0], chain.state, chances)
 
     def solution(self, state: State, chances: Marginals, slack: np.ndarray) -> Solution:
         problem, cells = self.problem, np.flatnonzero(state.cells)

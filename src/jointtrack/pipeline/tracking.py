@@ -26,7 +26,7 @@ Count = Annotated[int, Ge(0)]
 Gap = Annotated[int, Ge(0), Le(50)]
 Device = Literal["auto", "cpu", "cuda"]
 
-_VOTERS = 2  # frames on either side that have a say in an outline
+_AROUND = 2  # frames on either side whose sizes bear on an outline
 _FASTEST = 5  # a cell may always move this many typical steps of its movie
 
 
@@ -60,7 +60,7 @@ class Tracking:
             candidates = self._candidates(maps, self.options.feedback)
         solution = self._solve(candidates, self.options.feedback)
         with self.recorder.stage("masks"):
-            around = solution.lineage.around(_VOTERS if self.options.feedback else 0)
+            around = solution.lineage.around(_AROUND if self.options.feedback else 0)
             return self._label(self._draw(candidates, solution.cells, around, shape), solution, shape)
 
     def of_masks(self, masks: Movie, movie: Movie | None) -> Tracked:

@@ -5,6 +5,7 @@ helpers allocate nothing and raise nothing, and take only numbers, arrays and re
 """
 
 import hashlib
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -77,6 +78,11 @@ class Kernel:
         return cuda.jit(self.cuda_source())
 
 
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
 class Launcher:
     """Runs kernels on one device. On the CPU it uses as many threads as PyTorch does."""
 
@@ -102,13 +108,18 @@ class Launcher:
             kernel.for_cuda[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK](count, arguments)
             return
         compiled, threads = kernel.for_cpu, torch.get_num_threads()
-        if threads == 1:
-            compiled(0, count, arguments)
-            return
         chunk = -(-count // (threads * _CHUNKS_PER_THREAD))
+        starts = iter(range(0, count, chunk))
+
+        def work() -> None:
+            for start in starts:
+                compiled(start, min(start + chunk, count), arguments)
+
         # Plain threads, unlike prange, balance uneven work, survive a fork and leave PyTorch's pool alone.
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(lambda at: compiled(at, min(at + chunk, count), arguments), range(0, count, chunk)))
+        helpers = [_pool(os.getpid(), threads).submit(work) for _ in range(min(threads, count) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
 
     def collect(self, kernel: Kernel, count: int, record: np.dtype, *arguments: Any) -> np.ndarray:
         """The records of a kernel `body(index, *arguments, cursor, records)`, in the order of the indices.

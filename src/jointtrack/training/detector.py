@@ -22,6 +22,21 @@ from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN
 
 _DISTANCE_WEIGHT = 8.0
 _SHARE_AROUND_CELLS = 0.7
+_CONFLUENT, _SHARE_EMPTIED = 0.35, 0.2  # where cells cover more than the first, the second gets an empty part
+
+
+def _emptied(crop: Tensor, rng: np.random.Generator) -> Tensor:
+    """With one side flat but for noise. A network that sees little background takes flat parts for cells."""
+    crop = crop.clone()
+    sides = crop.movedim(int(rng.choice([-1, -2])), 1)
+    edge, band = int(rng.integers(1, sides.shape[1] + 1)), sides.shape[1] // 8
+    empty, unknown = torch.arange(edge), torch.arange(edge, min(edge + band, sides.shape[1]))
+    if rng.random() < 0.5:
+        empty, unknown = -1 - empty, -1 - unknown
+    noise = rng.normal(rng.normal(0, 0.05), rng.uniform(0, 0.03), sides[IMAGE, empty].shape)
+    sides[:, empty], sides[KNOWN, unknown] = 0, 0
+    sides[IMAGE, empty], sides[KNOWN, empty] = torch.from_numpy(noise).to(crop.dtype), 1
+    return crop
 
 
 class Crops(IterableDataset):
@@ -35,6 +50,8 @@ class Crops(IterableDataset):
         self.cell_pixels = [(example[FOREGROUND] > 0.5).nonzero()[::16].numpy() for example in examples]
         weight = np.sqrt([len(pixels) + 1 for pixels in self.cell_pixels])
         self.chance = weight / weight.sum()
+        covered, known = (sum(float(e[layer].float().sum()) for e in examples) for layer in (FOREGROUND, KNOWN))
+        self.is_confluent = covered > _CONFLUENT * known
 
     def __iter__(self) -> Iterator[Tensor]:
         rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
@@ -51,7 +68,8 @@ class Crops(IterableDataset):
             corner = (rng.choice(cells) - rng.integers(size // 4, size - size // 4)).clip(0, last)
         else:
             corner = rng.integers(0, last + 1)
-        return example[:, *map(slice, corner, corner + size)]
+        crop = example[:, *map(slice, corner, corner + size)]
+        return _emptied(crop, rng) if self.is_confluent and rng.random() < _SHARE_EMPTIED else crop
 
 
 def detector_losses(output: Tensor, batch: Tensor) -> dict[str, Tensor]:

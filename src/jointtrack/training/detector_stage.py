@@ -15,6 +15,7 @@ from jointtrack.training.stage import Run
 from jointtrack.training.targets import examples
 
 _AMPLE_DIAMETER = 18  # pixels; larger cells are shrunk halfway to this, on a logarithmic scale
+_LEAST_DIAMETER, _MOST_SCALE = 10, 0.83  # a microscope's finest detail spans more than one pixel
 _SMALLEST_CROP = {2: 64, 3: 32}
 _CHECKED_FRAMES = 3
 _CHECK_EVERY = 500
@@ -34,7 +35,8 @@ def prepare_detector(run: Run, start: Detector | None) -> Detector:
         start.settings = replace(start.settings, **changes)
         return start
     diameter, ndim = changes["cell_diameter"], len(run.sequences[0].movie.shape)
-    working = wanted.working_diameter or min(diameter, math.sqrt(_AMPLE_DIAMETER * diameter))
+    needed = max(min(_MOST_SCALE * diameter, math.sqrt(_AMPLE_DIAMETER * diameter)), _LEAST_DIAMETER)
+    working = wanted.working_diameter or min(diameter, needed)
     changes |= {"working_diameter": working, "truncation": wanted.truncation}
     try:
         return Detector(DetectorSettings(wanted.network, wanted.options, ndim, **changes))

@@ -150,6 +150,8 @@ class Chain:
 
     def sweep(self, rule: Rule, temperature: float, among: np.ndarray | None = None) -> None:
         """A step at every piece, or at some. At temperature 0, Algorithm 1 only descends."""
+        if among is not None and not among.any():
+            return
         walkers, anchors, hemmed = self._lay_out(rule, temperature, among)
         walkers = self._walk(self._tables, walkers, anchors)
         self.is_seen[anchors] = ~hemmed[anchors]

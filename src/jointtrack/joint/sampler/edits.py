@@ -48,7 +48,7 @@ def _count_tracklet(g: Tables, w: Any, middle: int, sign: float) -> None:
     for at in range(first, stop):
         time = g.cells[w.track[at]].frame - cell.frame
         times, squares = times + time, squares + time * time
-    total = 2 * w.reach * squares - times * times
+    share = 1 / (2 * w.reach * squares - times * times)
     squared = common = either = 0.0
     for column in range(-3, g.profiles.shape[1]):  # the position, and then the profile
         actual = expected = 0.0
@@ -58,7 +58,7 @@ def _count_tracklet(g: Tables, w: Any, middle: int, sign: float) -> None:
             if at == middle:
                 actual = value
             else:
-                expected += value * (squares - times * (other.frame - cell.frame)) / total
+                expected += value * (squares - times * (other.frame - cell.frame)) * share
         if column < 0:
             squared += (actual - expected) ** 2
         else:

@@ -21,6 +21,7 @@ from jointtrack.joint.sampler.records import Move, Rule, Tables
 from jointtrack.joint.sampler.repairs import fill, force, hand_over, install, mend
 from jointtrack.sampling.kernel import jitable
 
+_FUTILE = 12.0  # a new link is not tried if it looks to cost this much
 _HOPELESS = 30.0  # a run is given up when it has cost this much
 # A run gives what it displaces to other cells, or leaves it free, or also keeps to shapes that are off.
 _FILLING, _PLAIN, _RESHAPING = range(3)
@@ -32,17 +33,31 @@ def _far_end(g: Tables, link: int, forward: bool) -> int:
 
 
 @jitable
+def _robbery(g: Tables, index: int, target: int) -> float:
+    """About the least that it costs to take a target from its source, which then turns to its next best."""
+    into = NONE if target == NONE else g.cells[target].into
+    if into == NONE or g.transitions[into].source == index:
+        return 0.0
+    span = g.cells[g.transitions[into].source].outgoing
+    at = span[0] + (1 if g.lists[span[0]] == into else 0)
+    return (g.transitions[g.lists[at]].energy if at < span[1] else 0.0) - g.transitions[into].energy
+
+
+@jitable
 def _relink(g: Tables, w: Any, index: int) -> None:
     """Cut, Append, Swap, EstablishDivision and CancelDivision: other successors for a cell."""
     cell = g.cells[index]
     present = cell.out
     divides = present != NONE and not is_link(g, present)
+    given_up = 0.0 if present == NONE else g.transitions[present].energy
     disconnect(g, w, present)
     offer(g, w, Move.CANCEL_DIVISION.value if divides else Move.CUT.value)
     undo(g, w)
     for at in range(cell.outgoing[0], cell.outgoing[1]):
         option = g.lists[at]
-        if option == present or not is_usable(g, w, option):
+        ends = g.transitions[option]
+        least = ends.energy - given_up + _robbery(g, index, ends.first) + _robbery(g, index, ends.second)
+        if option == present or least > _FUTILE or not is_usable(g, w, option):
             continue
         if not is_link(g, option):
             move = Move.ESTABLISH_DIVISION.value

@@ -1,0 +1,55 @@
+"""A network that gives the same output faster, and can no longer be trained."""
+
+import copy
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.conv import _ConvTransposeNd
+from torch.nn.utils import fuse_conv_bn_eval
+
+
+class Interleaved(nn.Module):
+    """A transposed convolution of size 4, stride 2 and padding 1, as a plain one with an output per phase.
+
+    Libraries vectorise over output channels, and so are slow on a head that has only two.
+    """
+
+    def __init__(self, layer: _ConvTransposeNd) -> None:
+        super().__init__()
+        self.ndim = ndim = layer.weight.ndim - 2
+        self.phases = list(itertools.product((0, 1), repeat=ndim))
+        weight = layer.weight.transpose(0, 1).flip(list(range(2, 2 + ndim)))
+        parts = [weight[..., *(slice(start, None, 2) for start in phase)] for phase in self.phases]
+        self.layer = getattr(nn, f"Conv{ndim}d")(1, 1, 2, padding=1, device="meta")
+        self.layer.weight = nn.Parameter(torch.cat(parts))
+        self.layer.bias = None if layer.bias is None else nn.Parameter(layer.bias.repeat(len(parts)))
+
+    def forward(self, features: Tensor) -> Tensor:
+        parts, shape = self.layer(features).chunk(len(self.phases), dim=1), features.shape[2:]
+        output = features.new_empty(*parts[0].shape[:2], *(2 * n for n in shape))
+        for phase, part in zip(self.phases, parts, strict=True):
+            inside = [slice(start, start + n) for start, n in zip(phase, shape, strict=True)]
+            output[..., *(slice(start, None, 2) for start in phase)] = part[..., *inside]
+        return output
+
+
+def _is_head(layer: nn.Module) -> bool:
+    if not isinstance(layer, _ConvTransposeNd):
+        return False
+    return set(zip(layer.kernel_size, layer.stride, layer.padding, strict=True)) == {(4, 2, 1)}
+
+
+@torch.no_grad()
+def lean(network: nn.Module) -> nn.Module:
+    """A copy with batch normalisation folded into the convolutions before it."""
+    network = copy.deepcopy(network).eval()
+    for module in list(network.modules()):
+        for name, child in list(module.named_children()):
+            if _is_head(child):
+                setattr(module, name, Interleaved(child))  # type: ignore[arg-type]
+        for at in range(1, len(module)) if isinstance(module, nn.Sequential) else ():
+            if isinstance(module[at], _BatchNorm):
+                module[at - 1], module[at] = fuse_conv_bn_eval(module[at - 1], module[at]), nn.Identity()
+    return network
