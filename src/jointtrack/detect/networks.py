@@ -9,6 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from jointtrack.core.errors import InputError
 from jointtrack.core.registry import Registry
 
 
@@ -93,3 +94,27 @@ class MultiresolutionCNN(Network):
         for up, shrink, segment in zip(self.up, self.shrink[1:], self.segments[1:], strict=True):
             features = segment(torch.cat([up(features), shrink(image)], dim=1))
         return self.head(features)
+
+
+@networks.add("window")
+class WindowMLP(Network):
+    """The perceptron of section 5.4.2, which sees `size` pixels (λ_rf) along each axis around each pixel.
+
+    Sliding it over the image is one convolution of that size, followed by 1 × 1 ones. Departures: batch
+    normalisation, and no sigmoid on the distance, which is clipped when it is stored.
+    """
+
+    stride = 1
+
+    def __init__(self, ndim: int, size: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        if not widths or not all(isinstance(n, int) and n > 0 for n in (size, *widths)):
+            raise InputError(f"The window has size={size} and widths={widths}. Give positive whole numbers.")
+        self.layers = nn.Sequential(
+            _block(ndim, 1, widths[0], size),
+            *(_block(ndim, inputs, outputs, 1) for inputs, outputs in pairwise(widths)),
+            _layer("Conv", ndim)(widths[-1], 2, 1),
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.layers(image)[(..., *map(slice, image.shape[2:]))]  # an even size adds a pixel
