@@ -1,7 +1,8 @@
 root: null # a folder in Cell Tracking Challenge layout
 train: null # sequence names in quotes, such as ['01']; null is all that are not in val
 val: [] # sequences to validate on, in place of held-back blocks
-simulated: 0 # train on this many simulated movies instead of a folder
+simulated: 0 # with no root, train on this many simulated movies
+scenario: varied # of the simulator
 border: null # px that the truth leaves out at the edge; null reads it from the markers
 axes: null
 channel: null

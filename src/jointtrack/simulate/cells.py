@@ -1,4 +1,4 @@
-"""Movies of fluorescent nuclei, by name."""
+"""Movies of cells, by name."""
 
 import inspect
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.simulate.colony import Colony
+from jointtrack.simulate.monolayer import monolayer
 from jointtrack.simulate.render import annotate, expose, paint_all
 from jointtrack.simulate.scenes import SCENES
 from jointtrack.simulate.settings import Settings, checked, draw_settings
@@ -22,26 +23,29 @@ SCENARIOS: dict[str, Callable[[np.random.Generator], Settings]] = {
     ),
     "varied": draw_settings,
 }
+_FUNCTIONS: dict[str, Callable[..., tuple[Movie, Truth]]] = {"monolayer": monolayer, **SCENES}
 
 
 def simulate(scenario: str = "cells", seed: int = 0, **overrides: Any) -> tuple[Movie, Truth]:
     """A uint16 movie and its exact truth, whose masks serve both as markers and as gold outlines.
 
     Args:
-        scenario: One of `SCENARIOS`, or one of the small scripted `SCENES`.
+        scenario: One of `SCENARIOS`, `monolayer`, or one of the small scripted `SCENES`.
         seed: The same seed gives the same movie.
-        overrides: Fields of `Settings` for a scenario; the keywords of its function for a scene.
+        overrides: Fields of `Settings` for `SCENARIOS`; otherwise the keywords of its function.
     """
     checked("seed", seed)
-    if scenario in SCENES:
-        known = list(inspect.signature(SCENES[scenario]).parameters)
+    if scenario in _FUNCTIONS:
+        known = list(inspect.signature(_FUNCTIONS[scenario]).parameters)
         if unknown := sorted(set(overrides) - set(known)):
             raise InputError(
                 f"The scene {scenario} has no setting {unknown[0]}. It takes {', '.join(known)}."
             )
-        return SCENES[scenario](seed, **overrides)
+        return _FUNCTIONS[scenario](seed, **overrides)
     if scenario not in SCENARIOS:
-        raise InputError(f"There is no scenario {scenario}. Choose from {', '.join([*SCENARIOS, *SCENES])}.")
+        raise InputError(
+            f"There is no scenario {scenario}. Choose from {', '.join([*SCENARIOS, *_FUNCTIONS])}."
+        )
     rng = np.random.default_rng(seed)
     settings = SCENARIOS[scenario](rng).override(**overrides)
     colony = Colony(settings, rng)

@@ -15,9 +15,9 @@ _SCARCE = 8  # with fewer outlined frames than this, the detector needs them all
 
 def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
     """A validation sequence is held back whole, and then no frame of a training sequence is."""
-    if data.simulated:
+    if data.simulated and data.root is None:
         seeds = _FIRST_SIMULATED_SEED * (seed + 1)
-        movies = {str(k): simulate("varied", seeds + k) for k in range(data.simulated)}
+        movies = {str(k): simulate(data.scenario, seeds + k) for k in range(data.simulated)}
         checked = list(movies)[: int(data.held_back * data.simulated)]
     else:
         if data.root is None:

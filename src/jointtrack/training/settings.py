@@ -21,6 +21,7 @@ class DataSettings:
     train: list[str] | None
     val: list[str]
     simulated: Count
+    scenario: str
     border: Count | None
     axes: str | None
     channel: Count | None
