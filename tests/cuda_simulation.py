@@ -7,6 +7,7 @@ import torch
 from numba import cuda
 from numba.cuda.simulator.kernel import BlockThread, _get_kernel_context
 
+from jointtrack.detect.flood import flood, minima
 from jointtrack.detect.maps import Maps
 from jointtrack.detect.outline import draw_cells
 from jointtrack.detect.partition import partition
@@ -77,7 +78,9 @@ def outcomes(launcher):
     assert chain.state.transitions.any()
     cells = np.flatnonzero(chain.state.cells)
     around = np.roll(np.arange(len(cells)), 2)[:, None]
+    steps = flood(-depth[0], minima(-depth[0]), 2, (3, 40), launcher)
     return {
+        **{f"flood {name}": steps[name] for name in steps.dtype.names},
         "masks": draw_cells(candidates, cells, around, (15, 27), 0.5, 1).paint(np.arange(9), launcher),
         **{name: candidates.sums[name] for name in candidates.sums.dtype.names},
         "energies": problem.transition_energy,

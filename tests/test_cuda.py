@@ -23,6 +23,7 @@ from jointtrack.core.movie import Movie
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.given import given_candidates
 from jointtrack.detect.images import Brightness, brightness_levels
+from jointtrack.detect.watershed import build_detector
 from jointtrack.io.ctc import write_sequence
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.potentials import CUTS, KINDS, Potentials
@@ -54,6 +55,9 @@ def launches(scene):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Launcher, "run", record)
         jointtrack.track(scene[0], device="cpu")
+        flooding = {"dark": False, "smoothing": 0.1, "smallest": 0.3, "largest": 2, "streak": 20}
+        watershed = build_detector(DetectorSettings("watershed", flooding, 2, 20, 20, 0.4, 0.25, 0.4))
+        watershed.candidates(watershed.maps(scene[0], range(2)), Launcher(torch.device("cpu")))
     return types
 
 
@@ -113,7 +117,7 @@ def test_a_stray_host_tensor_is_noticed():
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
-@pytest.mark.parametrize("network", ["unet", "multiresolution"])
+@pytest.mark.parametrize("network", ["unet", "multiresolution", "window"])
 def test_a_training_step_of_the_detector_stays_on_its_device(network, ndim):
     detector, augment = meta_detector(network, ndim), training_settings().detector.augmentation
     crops = torch.empty(2, 4, *[40] * ndim, dtype=torch.half, device=META)
@@ -128,7 +132,7 @@ def test_a_training_step_of_the_detector_stays_on_its_device(network, ndim):
 
 
 @pytest.mark.parametrize("shape", [(70, 20), (70, 10, 20)])
-@pytest.mark.parametrize("network", ["unet", "multiresolution"])
+@pytest.mark.parametrize("network", ["unet", "multiresolution", "window"])
 def test_tiled_inference_stays_on_its_device(network, shape):
     detector = meta_detector(network, len(shape)).eval()
 

@@ -28,6 +28,7 @@ SUMS = np.dtype(
         ("seam", "f4"),  # the same between its own pieces
         ("seam_distance", "f4"),
         ("peak", "f4"),  # the largest distance
+        ("stability", "f4"),  # of a flood's boundary; the watershed sets it
     ]
 )
 _SCRATCH = 2**22  # pixels of candidates' boxes that are in memory at once

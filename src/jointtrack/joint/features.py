@@ -140,6 +140,12 @@ def ellipticity(v: Variables) -> np.ndarray:
 
 
 @feature
+def boundary_stability(v: Variables) -> np.ndarray:
+    """Near 1 if more flooding would spill into another basin; 0 if it would widen the cell (5.4.1)."""
+    return v.of_cell(v.of.candidates.sums["stability"])
+
+
+@feature
 def elongation(v: Variables) -> np.ndarray:
     return v.of_cell(v.of.elongation)
 

@@ -9,13 +9,14 @@ import torch
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.detector import Detector, DetectorSettings
+from jointtrack.detect.watershed import build_detector
 from jointtrack.joint.confidence import Confidence, ConfidenceSettings
 from jointtrack.joint.potentials import Potentials, PotentialSettings
 
 FORMAT = 2
 BUNDLED = Path(__file__).with_name("bundled.pt")
 _PARTS: dict[str, tuple[Any, Any]] = {
-    "detector": (Detector, DetectorSettings),
+    "detector": (build_detector, DetectorSettings),
     "potentials": (Potentials, PotentialSettings),
     "confidence": (Confidence, ConfidenceSettings),
 }

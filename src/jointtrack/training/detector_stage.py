@@ -1,18 +1,21 @@
 """The first stage: train the detector."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from torch import Tensor
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.detector import Detector, DetectorSettings
+from jointtrack.detect.watershed import WatershedDetector, build_detector
+from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.budget import Budget
 from jointtrack.training.detector import Crops, DetectorTraining
 from jointtrack.training.sequences import cell_diameter, outline_offset, spread_out
 from jointtrack.training.stage import Run
 from jointtrack.training.targets import examples
+from jointtrack.training.watershed_search import search_flooding
 
 _AMPLE_DIAMETER = 18  # pixels; larger cells are shrunk halfway to this, on a logarithmic scale
 _SMALLEST_CROP = {2: 64, 3: 32}
@@ -37,7 +40,7 @@ def prepare_detector(run: Run, start: Detector | None) -> Detector:
     working = wanted.working_diameter or min(diameter, math.sqrt(_AMPLE_DIAMETER * diameter))
     changes |= {"working_diameter": working, "truncation": wanted.truncation}
     try:
-        return Detector(DetectorSettings(wanted.network, wanted.options, ndim, **changes))
+        return build_detector(DetectorSettings(wanted.network, wanted.options, ndim, **changes))
     except TypeError as error:
         raise InputError(f"detector.options do not suit the network {wanted.network}: {error}.") from error
 
@@ -45,6 +48,14 @@ def prepare_detector(run: Run, start: Detector | None) -> Detector:
 def train_detector(detector: Detector, run: Run, budget: Budget) -> int:
     """Returns the steps reached."""
     wanted, settings = run.settings.detector, detector.settings
+    if isinstance(detector, WatershedDetector):
+        if wanted.network == settings.network and wanted.options:
+            raise InputError("The watershed finds its options in the truth. Leave out detector.options.")
+        # The offset is read from the foreground's edge, which a confluent layer lacks.
+        detector.settings = settings = replace(settings, offset=(0, 0))
+        flooding = search_flooding(detector, run.sequences, Launcher(run.device))
+        detector.settings = replace(settings, options=asdict(flooding))
+        return 0
     training: list[Tensor] = []
     held_back: list[Tensor] = []
     for sequence in run.sequences:

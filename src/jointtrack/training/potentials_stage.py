@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from jointtrack.detect.watershed import WATERSHED
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.potentials import COSTS, CUTS, KINDS, Potentials
 from jointtrack.pipeline.model import BUNDLED, Model
@@ -68,7 +69,8 @@ def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]
         kept, possible = kept + edges, possible + matching.possible_edges()
         merges += int((matching.marks > 1).sum())
     # With no merged cells to see, the term would learn that the largest union is always best.
-    for crowded in map(Crowded, windows if merges < _FEWEST_MERGES else []):
+    can_overlay = model.detector.settings.network != WATERSHED  # it floods the image, not the maps
+    for crowded in map(Crowded, windows if merges < _FEWEST_MERGES and can_overlay else []):
         candidates = model.detector.candidates(crowded.maps, launcher)
         batches.append(
             ("cell", labelled_cells(Appearance(candidates), Matching(crowded, candidates), potentials))
