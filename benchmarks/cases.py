@@ -60,7 +60,9 @@ class Case:
         return api.Model.load(self.folder / name)
 
     def tracking(self, model: api.Model, **options: Any) -> Tracking:
-        settings = api.check(api.TrackSettings, api.compose("track", values={"border": self.border, **options}))
+        settings = api.check(
+            api.TrackSettings, api.compose("track", values={"border": self.border, **options})
+        )
         device = api.choose_device(settings.device)
         return Tracking(model.to(device), settings, api.Launcher(device), api.Recorder(quiet=True))
 

@@ -23,7 +23,7 @@ from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP, Maps
 
 PEERS = {"byotrack": "kalman", "laptrack": "lap", "Ultrack": "ultra"}
 TUNING_CELLS = {"byotrack": 5000, "laptrack": 5000, "plain": 2000, "Ultrack": 700}
-FEWEST_FRAMES = 4
+TUNING_PIXELS, FEWEST_FRAMES = 12_000_000, 4
 MOST_BYTES = 10 * 2**30
 
 
@@ -74,7 +74,8 @@ def training_input(case: Case, cells: int) -> tuple[Given, Truth]:
     model, movie, truth = case.model(), case.movie(OTHER[case.tracked]), case.truth(OTHER[case.tracked])
     stop = len(movie.frames) * 3 // 4
     so_far = np.bincount(truth.lineage.frame)[stop - 1 :: -1].cumsum()
-    frames = range(stop - max(int((so_far <= cells).sum()), FEWEST_FRAMES), stop)
+    length = min(int((so_far <= cells).sum()), TUNING_PIXELS // movie.frames[0].size)
+    frames = range(stop - max(length, FEWEST_FRAMES), stop)
     maps = model.detector.maps(movie, frames)
     masks = case.tracking(model, border=0).segment(maps, movie.shape)
     return Given(masks, maps, model.detector.settings.cell_diameter), in_memory(truth.window(frames))

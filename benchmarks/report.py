@@ -34,12 +34,19 @@ def _scores(cases: list[Case]) -> pd.DataFrame:
     rows = []
     for case in cases:
         speed = case.result("speed") or {"linking": {}, "plain": {}}
-        timed = speed["linking"] | {"jointtrack": speed.get("pixels"), "plain": sum(speed["plain"].values()) or None}
+        timed = speed["linking"] | {
+            "jointtrack": speed.get("pixels"),
+            "plain": sum(speed["plain"].values()) or None,
+        }
         for tracker in ["jointtrack", *PEERS, "plain"]:
             found = case.result(tracker) or {}
             seconds = timed.get(tracker, found.get("seconds"))
-            rows.append({"Set": case.name, "Sequence": case.tracked, "Tracker": tracker, **found, "Seconds": seconds})
-    return pd.DataFrame(rows).reindex(columns=["Set", "Sequence", "Tracker", *SHARES, "AOGM", *PARTS, "Seconds", "MB"])
+            rows.append(
+                {"Set": case.name, "Sequence": case.tracked, "Tracker": tracker, **found, "Seconds": seconds}
+            )
+    return pd.DataFrame(rows).reindex(
+        columns=["Set", "Sequence", "Tracker", *SHARES, "AOGM", *PARTS, "Seconds", "MB"]
+    )
 
 
 def _means(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
@@ -56,8 +63,13 @@ def _headline(scores: pd.DataFrame) -> pd.DataFrame:
         best = peers["AOGM"].fillna(np.inf).idxmin()
         row = {"Set": name, "Best peer": best, "AOGM": ours["AOGM"], "Peer's": peers["AOGM"][best]}
         row["Ratio"] = row["AOGM"] / row["Peer's"]
-        rows.append(row | {f"{m}, ours / peer's": f"{ours[m]:.3f} / {peers[m][best]:.3f}" for m in ("SEG", "CT", "BC(1)")})
-    return pd.DataFrame([*rows, {"Set": "Geometric mean", "Ratio": stats.gmean([row["Ratio"] for row in rows])}])
+        rows.append(
+            row
+            | {f"{m}, ours / peer's": f"{ours[m]:.3f} / {peers[m][best]:.3f}" for m in ("SEG", "CT", "BC(1)")}
+        )
+    return pd.DataFrame(
+        [*rows, {"Set": "Geometric mean", "Ratio": stats.gmean([row["Ratio"] for row in rows])}]
+    )
 
 
 def _speed(cases: list[Case]) -> pd.DataFrame:

@@ -63,4 +63,13 @@ def run_speed(case: Case) -> None:
     stages = jointtrack.track(frames, model, border=case.border).recorder.seconds
     ours = perf_counter() - start
     theirs = plain_seconds(case, model.detector, frames, given)
-    case.keep("speed", {"linking": linking, "pixels": ours, "stages": stages, "plain": theirs, "threads": torch.get_num_threads()})
+    case.keep(
+        "speed",
+        {
+            "linking": linking,
+            "pixels": ours,
+            "stages": stages,
+            "plain": theirs,
+            "threads": torch.get_num_threads(),
+        },
+    )

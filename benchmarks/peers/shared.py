@@ -20,7 +20,7 @@ class Given:
         masks: Shape (time, [z], y, x). Labels are unrelated between frames and need not be consecutive.
         maps: Of the same frames, on the working grid.
         diameter: Of a typical cell, in pixels.
-        """
+    """
 
     masks: np.ndarray
     maps: Maps

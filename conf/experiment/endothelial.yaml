@@ -17,6 +17,7 @@ learner:
       cell: [ellipticity, boundary_stability]
       link: [step, lag, size_change, jaccard]
       division: [division_brightness, division_motion]
+      alone: []
       cut: []
       parting: []
     costs:

@@ -1,20 +1,24 @@
 potentials:
   terms: neural
   features:
-    cell: [size, ellipticity, elongation, foreground, peak_distance, discrepancy, contact, contact_height,
+    alone: [size, ellipticity, elongation, foreground, peak_distance, discrepancy, contact, contact_height,
       seam_depth, first_choice]
+    cell: [size, ellipticity, elongation, foreground, peak_distance, discrepancy, contact, contact_height,
+      seam_depth, first_choice, size_before, size_after, least_size_before, least_size_after, most_size_around,
+      foreground_around, path_step]
     link: [step, relative_step, detour, lag, growth, size_change, shape_change, brightness_change, jaccard, size]
     division: [division_brightness, division_motion, growth, size, elongation, brightness, brightness_texture,
       mother_growth, mother_brightness_gain, daughter_brightness, size_asymmetry, brightness_asymmetry,
       step_asymmetry, midpoint_offset, separation]
     cut: &cut [lag, growth, size, elongation, ellipticity, foreground, peak_distance, discrepancy, seam_depth,
-      brightness, brightness_texture, separation, size_asymmetry, division_motion, daughter_brightness]
+      brightness, brightness_texture, separation, size_asymmetry, division_motion, daughter_brightness,
+      size_before, size_after, least_size_before, most_size_around]
     parting: *cut
   # Where learning starts
-  costs: {cell: -0.5, appear: 5, vanish: 5, gap: 4, division: 0, feedback: 3, foreground: -6}
+  costs: {cell: -1, appear: 5, vanish: 5, gap: 6, division: 0, feedback: 3, foreground: -6}
   motion_weight: 0.05
-  overruling: {cut: -0.5, join: 1.5} # what such a change from feedback costs per frame, besides its term
-  alone: -1.5 # added to a cell's energy when there are no links; null chooses by (5.13)
+  overruling: {cut: 0.8, join: 1.5} # the most that such a change from feedback costs per frame
+  alone: -1.25 # added to a cell's energy when each frame is decided by itself
   tracklet: 3 # frames that the motion term spans: 1 (none), 3 or 5
   sectors: 1 # directions in which it compares shapes; 1 compares sizes
 
@@ -30,7 +34,7 @@ confidence: # null reports the samples' raw frequencies
 megapixels: 50 # of working frames to learn from
 
 # Each term alone
-logistic_steps: 600
+logistic_steps: 1000
 prior: 0.5 # the weight of the squared weights, against the log-likelihood
 
 # Expected loss decrease

@@ -23,7 +23,9 @@ def test_tiles_give_nearly_the_same_maps_as_the_whole_frame(scene):
 @torch.no_grad()
 def test_the_lean_copy_gives_the_same_output(network, options, shape):
     torch.manual_seed(0)
-    detector = Detector(DetectorSettings(network, {"widths": [4, 6], **options}, len(shape), 4, 4, 0.4, 0.25, 0.4))
+    detector = Detector(
+        DetectorSettings(network, {"widths": [4, 6], **options}, len(shape), 4, 4, 0.4, 0.25, 0.4)
+    )
     images = torch.randn(2, 1, *shape)
     detector(3 * images + 1)  # gives batch normalisation something to do
 

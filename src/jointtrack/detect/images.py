@@ -64,7 +64,9 @@ class Brightness:
 def compress(image: Tensor) -> Tensor:
     """Lifts dim cells, which can be a hundred times fainter than their neighbours."""
     size = 8 * image.abs()
-    return torch.log(size + torch.sqrt(size * size + 1)).copysign(image)  # asinh, which PyTorch does not vectorise
+    return torch.log(size + torch.sqrt(size * size + 1)).copysign(
+        image
+    )  # asinh, which PyTorch does not vectorise
 
 
 def quantise(levels: Tensor) -> Tensor:

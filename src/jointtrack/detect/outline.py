@@ -13,8 +13,8 @@ from jointtrack.detect.runs import RUN, Runs, as_volumes
 from jointtrack.sampling.kernel import Kernel, jitable
 
 _SURE = 0.95  # the foreground probability of a typical pixel in a cell that is beyond doubt
-# The logits by which a limit falls per logit of doubt, and per e-fold of size below the usual or the track's.
-_FOR_DOUBT, _FOR_SMALLNESS, _FOR_SHRINKAGE = 0.3, 1.0, 4.0
+# The logits by which a limit falls: per logit of doubt, and per e-fold of size that a cell lacks.
+_FOR_DOUBT, _BELOW_USUAL, _BELOW_TRACK = 0.6, 1.5, 3.0
 _MOST_GROWTH = 0.3  # cell diameters
 
 # Where a pixel of the movie lies along an axis of the maps: the nearest, and the two to interpolate between.
@@ -102,9 +102,11 @@ def _limits(
     """A map also doubts that there is a cell. Once there is one, a doubtful or small cell has more pixels."""
     level = candidates.sums["foreground"][chosen] / candidates.count[chosen]
     size = candidates.ndim * np.log(candidates.diameter[chosen] / candidates.unit)
-    shrinkage = np.where(around >= 0, size[around] - size[:, None], 0).sum(axis=1) / max(around.shape[1], 1)
+    lack = np.where(around >= 0, size[around] - size[:, None], 0).clip(0, 1).sum(axis=1) / max(
+        around.shape[1], 1
+    )
     doubt = (level_of(_SURE) - level).clip(min=0) * LOGIT_STEP
-    lower = _FOR_DOUBT * doubt + _FOR_SMALLNESS * (-size).clip(0, 2) + _FOR_SHRINKAGE * shrinkage.clip(0, 1)
+    lower = _FOR_DOUBT * doubt + _BELOW_USUAL * (-size).clip(0, 2) + _BELOW_TRACK * lack * (1 + doubt)
     return np.minimum(level_of(outline) - leeway * lower / LOGIT_STEP, level - 1 / LOGIT_STEP)
 
 

@@ -104,8 +104,7 @@ class Runs:
         """Each frame's labels count on from the last one's. Also returns what they were."""
         labels, old, count = self.table["label"].astype(np.uint32), [], 1
         for frame in np.split(labels, self.frame_starts[1:-1]):
-            old.append(np.unique(frame, sorted=False))
-            old[-1].sort()
+            old.append(np.unique(frame))
             frame[:] = old[-1].searchsorted(frame) + count
             count += len(old[-1])
         return self.with_labels(labels), np.concatenate(old)

@@ -101,18 +101,27 @@ class Dispute:
     def of_state(self, state: State) -> State:
         return State(state.cells[self.cells], state.transitions[self.transitions])
 
-    def settled(self, problem: Problem, sample: State, decision: State, chances: Marginals) -> tuple[State, Marginals]:
+    def settled(
+        self, problem: Problem, sample: State, decision: State, chances: Marginals
+    ) -> tuple[State, Marginals]:
         """The decision and marginals for the whole problem, of which `sample` is any sample."""
         cells, transitions = sample.cells.copy(), sample.transitions.copy()
         cells[self.cells], transitions[self.transitions] = False, False
         on, certain = problem.transitions[transitions], np.zeros(len(cells))
         certain[on[on[:, SECOND] != NONE, SOURCE]] = 1
         whole = Marginals(
-            cells * 1.0, cells * 1.0, certain, transitions * np.float32(1), np.ones((len(transitions), 2), np.float32)
+            cells * 1.0,
+            cells * 1.0,
+            certain,
+            transitions * np.float32(1),
+            np.ones((len(transitions), 2), np.float32),
         )
         whole.cell[self.cells], whole.shape[self.cells] = chances.cell, chances.shape
         whole.divides[self.cells] += chances.divides
-        whole.transition[self.transitions], whole.descends[self.transitions] = chances.transition, chances.descends
+        whole.transition[self.transitions], whole.descends[self.transitions] = (
+            chances.transition,
+            chances.descends,
+        )
         cells[self.cells], transitions[self.transitions] = decision.cells, decision.transitions
         return State(cells, transitions), whole
 

@@ -1,6 +1,7 @@
 """The tables of the model, which grow as the detector makes new candidates."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from jointtrack.core.threads import map_threads
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.potentials import Potentials
-from jointtrack.joint.problem import NONE, SOURCE, Problem
+from jointtrack.joint.problem import MOTION_TERMS, NONE, SOURCE, Problem
 
 _BATCH = 2**15  # variables whose features are in memory at once
 
@@ -28,6 +29,23 @@ def transitions(appearance: Appearance, since: int, limits: Limits) -> Iterator[
         may_divide[links[:, SOURCE]] = True
         for mothers in _batches(np.flatnonzero(may_divide), 4 * _BATCH // limits.divisions):
             yield "division", appearance.divisions(mothers, since, limits)
+
+
+def unlinked(appearance: Appearance, energy: np.ndarray) -> Problem:
+    """The choice among the candidates, with no transitions."""
+    candidates, pieces = appearance.candidates, appearance.candidates.pieces
+    return Problem(
+        places=np.column_stack([pieces.frame, pieces.centroid * candidates.spacing / candidates.unit]),
+        members=candidates.members.copy(),
+        frame=candidates.frame,
+        position=appearance.position,
+        profile=appearance.profile(1),
+        transitions=np.zeros((0, 3), np.int32),
+        cell_energy=energy,
+        transition_energy=np.zeros(0, np.float32),
+        motion=np.zeros(MOTION_TERMS),
+        reach=0,
+    )
 
 
 class Graph:
@@ -67,7 +85,7 @@ class Graph:
             energies.append(energy[useful])
         self.transitions, self.transition_energy = np.concatenate(rows), np.concatenate(energies)
 
-    def _overrule(self, since: int, cut_price: np.ndarray) -> None:
+    def _overrule(self, since: int, cut_price: np.ndarray, join_price: float) -> None:
         """Let a cut or a join cost its price per frame, with the link that it gains or loses.
 
         A detector that errs does so confidently and in frame after frame, which would outweigh any break in a
@@ -76,7 +94,7 @@ class Graph:
         new = since + np.flatnonzero(self.candidates.replaces[since:, 0] != NONE)
         old = self.candidates.replaces[new]
         is_cut = old[:, 1] == NONE
-        price = np.where(is_cut, cut_price[old[:, 0]], self.potentials.settings.overruling["join"])
+        price = np.where(is_cut, cut_price[old[:, 0]], join_price)
         worth = np.append(self.own + self._best_link, 0)[old].sum(axis=1) + price
         old_link = np.append(self._best_link, 0)[old].sum(axis=1) / (2 - is_cut)
         relief = self.own[new] - worth / (1 + is_cut) + np.minimum(self._best_link[new], old_link)
@@ -84,30 +102,19 @@ class Graph:
         self.own[new] -= self.relief[new]
         self.cell_energy[new] -= self.relief[new]
 
-    def update(self, cut_price: np.ndarray | None = None, linked: bool = True) -> Problem:
-        """Take in the candidates that are new since the last call.
-
-        Args:
-            cut_price: For each earlier candidate, if the new ones come from feedback.
-            linked: False leaves out all transitions.
-        """
-        candidates, since = self.candidates, len(self.own)
+    def update(self, cut_price: np.ndarray | None = None) -> Problem:
+        """Take in the candidates that are new since the last call, with a price for cutting each earlier one."""
+        since, settings = len(self.own), self.potentials.settings
         if since:
-            self.appearance = Appearance(candidates)
+            self.appearance = Appearance(self.candidates)
         self._add_cells()
-        if linked:
-            self._add_transitions(since)
-        if cut_price is not None and self.potentials.settings.overruling:
-            self._overrule(since, cut_price)
-        pieces, settings = candidates.pieces, self.potentials.settings
-        return Problem(
-            places=np.column_stack([pieces.frame, pieces.centroid * candidates.spacing / candidates.unit]),
-            members=candidates.members.copy(),
-            frame=candidates.frame,
-            position=self.appearance.position,
+        self._add_transitions(since)
+        if cut_price is not None and settings.overruling:
+            self._overrule(since, cut_price, settings.overruling["join"])
+        return replace(
+            unlinked(self.appearance, self.cell_energy),
             profile=self.appearance.profile(settings.sectors),
             transitions=self.transitions,
-            cell_energy=self.cell_energy,
             transition_energy=self.transition_energy,
             motion=self.potentials.motion_weights().detach().double().cpu().numpy(),
             reach=settings.tracklet // 2,

@@ -135,7 +135,9 @@ class Neighbourhood:
                 if lag > 1:  # two cells that are each other's nearest need no gap
                     onward, back = self.likely[::-sign]
                     cells = cells[(back[onward[cells]] != cells) | (onward[cells] == cells)]
-                found = self._search.nearest(self.frame[cells] + sign * lag, self._points[cells], count, within)
+                found = self._search.nearest(
+                    self.frame[cells] + sign * lag, self._points[cells], count, within
+                )
                 entry = np.flatnonzero(found != NONE)
                 pairs = np.stack([cells[entry // count], found.ravel()[entry]][::sign])
                 ends.append(pairs.compress(self.distance(*pairs) <= reach, axis=1))

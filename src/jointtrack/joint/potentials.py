@@ -11,13 +11,15 @@ from torch.nn import functional
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.candidates import Origin
+from jointtrack.joint import context  # noqa: F401  (it adds its features)
 from jointtrack.joint.features import Appearance, Variables, features
 from jointtrack.joint.terms import GaussianTerm, terms
 
 KINDS = {"cell": 1, "link": 2, "division": 3}  # and how many candidates a variable joins
 CUTS = ("cut", "parting")  # optional terms, for whether a cell holds two that collided, or two sisters
+ALONE = "alone"  # an optional term that stands in for the cell's when each frame is decided by itself
 COSTS = ("cell", "appear", "vanish", "gap", "division", "feedback", "foreground")
-K = dict(kw=1.0)
+_LEANING = 0.5  # towards a cut, since two cells taken for one are the worse error
 _AT_THE_EDGE = 0.3  # of the cost of appearing or vanishing, for a cell that is half out of view
 
 
@@ -26,12 +28,11 @@ class PotentialSettings:
     """
     Attributes:
         terms: A name in `terms`.
-        features: A list of names for each of KINDS, and for any of CUTS.
+        features: A list of names for each of KINDS, and for any of CUTS and ALONE.
         costs: A value for each of COSTS. Learning starts from these, and from `motion_weight`.
-        overruling: What it costs, per frame, to `cut` or `join` cells against the detector. If empty, such
+        overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector. If None, such
             cells are scored like any other.
-        alone: Added to a cell's energy, in place of its links, when each frame is decided alone. If None,
-            (5.13) decides.
+        alone: Added to the energy of ALONE's term. Without that term, (5.13) decides.
         tracklet: The frames that a motion term spans; 1 for none.
         sectors: The directions in which it compares shapes; 1 compares sizes.
     """
@@ -40,8 +41,8 @@ class PotentialSettings:
     features: dict[str, list[str]]
     costs: dict[str, float]
     motion_weight: float
-    overruling: dict[str, float]
-    alone: float | None = None
+    overruling: dict[str, float] | None
+    alone: float = 0.0
     tracklet: Literal[1, 3, 5] = 3
     sectors: Annotated[int, Ge(1)] = 1
 
@@ -86,7 +87,9 @@ class Potentials(nn.Module):
     def __init__(self, settings: PotentialSettings) -> None:
         super().__init__()
         self.settings = settings
-        if set(settings.features).difference(CUTS) != set(KINDS) or set(settings.costs) != set(COSTS):
+        if set(settings.features).difference(CUTS, [ALONE]) != set(KINDS) or set(settings.costs) != set(
+            COSTS
+        ):
             raise InputError(
                 f"Potentials need features for {', '.join(KINDS)}, and costs for {', '.join(COSTS)}."
             )
@@ -99,7 +102,7 @@ class Potentials(nn.Module):
         self.motion = GaussianTerm(2)
         self.costs = nn.Parameter(torch.tensor([float(settings.costs[name]) for name in COSTS]))
         # a, b, c and the weight of motion
-        self.weights = nn.Parameter(torch.tensor([1.0, 0.5, 0.5, settings.motion_weight]))
+        self.weights = nn.Parameter(torch.tensor([1.0, 0.45, 0.6, settings.motion_weight]))
 
     def measure(self, kind: str, variables: Variables) -> Tensor:
         values = np.stack([feature(variables) for feature in self.features[kind]], dtype=np.float32)
@@ -112,13 +115,15 @@ class Potentials(nn.Module):
 
     @torch.no_grad()
     def price(self, kind: str, appearance: Appearance, grounds: np.ndarray) -> np.ndarray:
-        """Of cuts of one of the kinds in CUTS: `overruling`, less the log-odds that the cell is two."""
-        price = np.full(len(grounds), self.settings.overruling.get("cut", 0), float)
-        if kind in self.terms:
-            price -= (
-                K["kw"] * self.terms[kind](self.measure(kind, Variables(appearance, grounds))).cpu().numpy()
-            )
-        return price
+        """Of cuts of one of the kinds in CUTS: the log-odds that the cell is just one, less `_LEANING`.
+
+        A track that ends in another cell says enough by itself, so such a cut costs at most `overruling`.
+        """
+        most = (self.settings.overruling or {}).get("cut", 0.0)
+        if kind not in self.terms:
+            return np.full(len(grounds), float(most))
+        z = self.terms[kind](self.measure(kind, Variables(appearance, grounds))).cpu().numpy()
+        return (-z - _LEANING).clip(max=most if kind == "cut" else None)
 
     def forward(self, kind: str, evidence: Evidence) -> Tensor:
         """Energies, shape (variables,). Lower is more likely."""
@@ -131,6 +136,13 @@ class Potentials(nn.Module):
         else:
             energy = -b * z - c * functional.logsigmoid(z)
         return energy + evidence.charges @ self.costs
+
+    @torch.no_grad()
+    def alone(self, appearance: Appearance, cells: np.ndarray) -> np.ndarray:
+        """The energies of cells when each frame is decided by itself."""
+        variables, settings = Variables(appearance, cells[:, None]), self.settings
+        z = self.terms[ALONE](self.measure(ALONE, variables)).cpu().numpy()
+        return settings.alone + settings.costs["foreground"] * features["mass"](variables) - z
 
     def end_costs(self, evidence: Evidence) -> Tensor:
         """The part of the energies that is for appearing and vanishing."""

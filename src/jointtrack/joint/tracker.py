@@ -14,9 +14,9 @@ from jointtrack.joint.confidence import gather_clues
 from jointtrack.joint.decode import Dispute, Marginals, marginals, risk
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.feedback import Doubts, Reach, doubts
-from jointtrack.joint.graph import Graph
+from jointtrack.joint.graph import Graph, unlinked
 from jointtrack.joint.neighbours import Limits
-from jointtrack.joint.potentials import Potentials
+from jointtrack.joint.potentials import ALONE, Potentials
 from jointtrack.joint.problem import NONE, SECOND, SOURCE, Problem, State, arrivals
 from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Rule
@@ -59,12 +59,12 @@ class Solution:
 
 
 def choose_alone(candidates: Candidates, potentials: Potentials, sites: Sites) -> np.ndarray:
-    """The best cells of each frame by itself: by the cell term if that is made for it, or else by (5.13)."""
-    chosen, reward = candidates.origin == Origin.FIRST_CHOICE, potentials.settings.alone
-    if reward is None:
+    """The best cells of each frame by itself: by the term for that if there is one, or else by (5.13)."""
+    chosen = candidates.origin == Origin.FIRST_CHOICE
+    if ALONE not in potentials.terms:
         return np.flatnonzero(chosen)
-    graph = Graph(Appearance(candidates), potentials, Limits(0, 0, 0, 0, 0))
-    problem = replace(graph.update(linked=False), cell_energy=graph.own + np.float32(reward))
+    appearance = Appearance(candidates)
+    problem = unlinked(appearance, potentials.alone(appearance, np.arange(len(candidates))))
     start, whole_frames = replace(problem.empty_state(), cells=chosen), replace(sites, tile=1e9)
     chain = Chain(problem, start, whole_frames, np.random.default_rng(0), candidates.launcher)
     for _ in range(3):

@@ -50,7 +50,9 @@ class Crops(IterableDataset):
         self.cell_pixels = [(example[FOREGROUND] > 0.5).nonzero()[::16].numpy() for example in examples]
         weight = np.sqrt([len(pixels) + 1 for pixels in self.cell_pixels])
         self.chance = weight / weight.sum()
-        covered, known = (sum(float(e[layer].float().sum()) for e in examples) for layer in (FOREGROUND, KNOWN))
+        covered, known = (
+            sum(float(e[layer].float().sum()) for e in examples) for layer in (FOREGROUND, KNOWN)
+        )
         self.is_confluent = covered > _CONFLUENT * known
 
     def __iter__(self) -> Iterator[Tensor]:

@@ -9,7 +9,7 @@ from jointtrack.core.lineage import follow
 from jointtrack.joint.features import Appearance, Variables
 from jointtrack.joint.graph import transitions
 from jointtrack.joint.neighbours import Limits
-from jointtrack.joint.potentials import KINDS, Potentials
+from jointtrack.joint.potentials import ALONE, KINDS, Potentials
 from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE, linked_neighbours, motion_basis
 from jointtrack.training.logistic import Examples
 from jointtrack.training.matching import Matching
@@ -24,9 +24,12 @@ def measured(
     return Examples(features.cpu(), torch.from_numpy(on))
 
 
-def labelled_cells(appearance: Appearance, matching: Matching, potentials: Potentials) -> Examples:
-    known = matching.is_known
-    return measured("cell", appearance, np.argwhere(known), matching.is_true[known], potentials)
+def labelled_cells(
+    appearance: Appearance, matching: Matching, potentials: Potentials
+) -> list[tuple[str, Examples]]:
+    ids, on = np.argwhere(matching.is_known), matching.is_true[matching.is_known]
+    kinds = [kind for kind in ("cell", ALONE) if kind in potentials.terms]
+    return [(kind, measured(kind, appearance, ids, on, potentials)) for kind in kinds]
 
 
 def _motion(appearance: Appearance, links: np.ndarray, on: np.ndarray, potentials: Potentials) -> Examples:
@@ -49,7 +52,7 @@ def labelled(
 
     Transitions are learned between true cells only; among all candidates they would relearn what a cell is.
     """
-    batches, right = [("cell", labelled_cells(appearance, matching, potentials))], []
+    batches, right = labelled_cells(appearance, matching, potentials), []
     # Cells that lie far apart offer no wrong link within reach to learn from, so the reach is lifted.
     for kind, ids in transitions(appearance, 0, replace(limits, max_step=_FAR)):
         ids = ids[np.append(matching.is_true, True)[ids].all(axis=1)]

@@ -10,7 +10,7 @@ import torch
 
 from jointtrack.detect.watershed import WATERSHED
 from jointtrack.joint.features import Appearance
-from jointtrack.joint.potentials import COSTS, CUTS, KINDS, Potentials
+from jointtrack.joint.potentials import COSTS, CUTS, Potentials
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.budget import Budget
@@ -72,13 +72,11 @@ def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]
     can_overlay = model.detector.settings.network != WATERSHED  # it floods the image, not the maps
     for crowded in map(Crowded, windows if merges < _FEWEST_MERGES and can_overlay else []):
         candidates = model.detector.candidates(crowded.maps, launcher)
-        batches.append(
-            ("cell", labelled_cells(Appearance(candidates), Matching(crowded, candidates), potentials))
-        )
+        batches += labelled_cells(Appearance(candidates), Matching(crowded, candidates), potentials)
     if not kept:
         log.warning("The detector finds no true cell in two frames running. Train it for longer, with init=.")
     _fit_motion(potentials, Examples.joined(part for kind, part in batches if kind == "motion"))
-    _learn(potentials, batches, list(KINDS), run)
+    _learn(potentials, batches, [kind for kind in potentials.terms if kind not in CUTS], run)
     return {
         "true_edges_kept": kept / max(possible, 1),
         "true_divisions": sum(int(part.on.sum()) for kind, part in batches if kind == "division"),

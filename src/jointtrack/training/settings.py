@@ -34,7 +34,7 @@ class DataSettings:
 class DetectorTrainingSettings:
     network: str
     options: dict[str, Any]
-    working_diameter: Positive | None
+    working_diameter: Positive | Literal["native"] | None
     truncation: Positive
     threshold: Share
     outline: Share
