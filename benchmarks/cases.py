@@ -75,11 +75,8 @@ class Case:
     def maps(self, detector: str = "detector") -> Maps:
         model, movie = self.model(detector), self.movie()
 
-        def predict() -> np.ndarray:
-            maps = model.detector.maps(movie)
-            return np.stack([*maps.predicted, maps.brightness])
-
-        return model.detector.wrap(self.array(f"{detector}-maps", predict), movie)
+        levels = self.array(f"{detector}-maps", lambda: np.stack(model.detector.maps(movie).layers))
+        return model.detector.wrap(levels, movie)
 
     def masks(self) -> np.ndarray:
         """What `jointtrack segment` gives. The border is applied after linking, to all trackers alike."""

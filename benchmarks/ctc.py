@@ -3,8 +3,8 @@
     python benchmarks/ctc.py DATA WORK [--sets NAME ...] [--steps NAME ...] [--jobs N]
 
 DATA holds the sets' folders. Each sequence is tracked with what was trained and tuned on the other. All that
-is made stays in WORK and is not made again: delete a case's files, but for its `detector`, to measure a change
-to the tracker. With --jobs, that many cases share the cores, except while they are timed.
+is made stays in WORK and is not made again. To measure a change to the tracker, delete all but each case's
+`detector`. With --jobs, that many cases share the cores, except while they are timed.
 """
 
 import argparse

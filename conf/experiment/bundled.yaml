@@ -5,6 +5,7 @@ data:
   simulated: 16
   border: 0
 detector:
+  working_diameter: 18.2
   options:
     widths: [16, 24, 32]
   augmentation:

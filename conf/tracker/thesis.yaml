@@ -6,6 +6,8 @@ defaults:
 sites:
   longest_run: 1
 cooling: [1, 1, 0.5, 0]
+doubt: 8
+hopeless: 1000
 feedback_rounds: 3
 feedback_frames: 1
 parting_frames: 0

@@ -105,7 +105,7 @@ def _checker(schema: Any) -> TypeAdapter:
 def check(schema: type[Schema], config: Mapping[str, Any]) -> Schema:
     """The config as typed settings."""
     try:
-        return _checker(schema).validate_python([config])[0]
+        return _checker(schema).validate_python([config])[0]  # type: ignore[arg-type]
     except ValidationError as errors:
         error = errors.errors()[0]
         option = ".".join(part for part in error["loc"] if isinstance(part, str) and part.isidentifier())

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from ctc_metrics import evaluate_sequence
 
-from jointtrack.analysis.scores import score
+from jointtrack.analysis.scores import score, verdicts
 from jointtrack.core.errors import InputError
 from jointtrack.core.lineage import Lineage
-from jointtrack.core.truth import UNLABELLED
+from jointtrack.core.truth import UNLABELLED, Truth
 from jointtrack.io.ctc import read_result, read_truth, write_result, write_truth
 from jointtrack.simulate.cells import simulate
 
@@ -115,3 +115,19 @@ def test_result_that_does_not_fit_is_refused(change, message):
 
     with pytest.raises(InputError, match=message):
         score(change(masks_of(truth)), truth.lineage, truth)
+
+
+def test_verdicts_are_those_worked_by_hand():
+    # A mother and a bystander, then two daughters and the bystander.
+    markers = np.array([[[1, 0, 0, 2, 0]], [[3, 4, 0, 2, 0]], [[3, 4, 0, 2, 0]]])
+    true = Lineage.from_ctc_rows(np.array([[1, 0, 0, 0], [2, 0, 2, 0], [3, 1, 2, 1], [4, 1, 2, 1]]))
+    # Found: a false cell, a daughter taken for the bystander's, the bystander lost for a frame, and a merger.
+    masks = np.array([[[1, 0, 0, 2, 3]], [[1, 2, 0, 0, 0]], [[1, 1, 0, 2, 0]]])
+    frame, label = np.array([0, 0, 0, 1, 1, 2, 2]), np.array([1, 2, 3, 1, 2, 1, 2])
+    found = Lineage(frame, label, np.array([-1, -1, -1, 0, 1, 3, 1]))
+
+    judged = verdicts(masks, found, Truth(true, dict(enumerate(markers)), {}, {}))
+
+    assert judged["p_object"].tolist() == [1, 1, 0, 1, 1, 0, 1]
+    assert np.array_equal(judged["p_link"], [np.nan] * 3 + [1, 0, np.nan, 1], equal_nan=True)
+    assert judged["p_division"].tolist() == [1, 0, 0, 0, 0, 0, 0]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from jointtrack.joint.decode import marginals, risk
+from jointtrack.joint.decode import Dispute, marginals, risk
 from jointtrack.joint.problem import MOTION_TERMS, NONE, Problem, State
 from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Rule
@@ -93,3 +93,23 @@ def test_the_decision_is_a_lineage_where_thresholding_is_not(decide):
     assert (marginals(PROBLEM, CORE, samples).cell[[SLIM, FAT, LEFT, MERGED]] > 0.5).all()
 
     assert decide(samples) == ({FAT, LEFT}, {(FAT, LEFT, NONE)})
+
+
+def test_what_the_samples_agree_on_needs_no_decoding():
+    samples = [
+        sample((SLIM, LEFT), (OTHER, RIGHT)),
+        sample((FAT, LEFT), (OTHER, RIGHT)),
+        sample((LEFT,), (OTHER, RIGHT)),
+    ]
+    dispute = Dispute.among(PROBLEM, samples)
+    parts = [dispute.of_state(state) for state in samples]
+
+    chances = marginals(dispute.of_problem(PROBLEM), CORE[dispute.cells], parts)
+    state, whole = dispute.settled(PROBLEM, samples[0], parts[1], chances)
+
+    assert dispute.cells.tolist() == [SLIM, FAT, LEFT]
+    assert np.array_equal(state.transitions, samples[1].transitions) and np.array_equal(
+        state.cells, samples[1].cells
+    )
+    for name in ("cell", "shape", "divides", "transition"):
+        assert getattr(whole, name) == pytest.approx(getattr(marginals(PROBLEM, CORE, samples), name))

@@ -3,6 +3,7 @@ import pytest
 
 from jointtrack.core.movie import Movie
 from jointtrack.detect.given import given_candidates
+from jointtrack.joint import context  # noqa: F401  (it adds its features)
 from jointtrack.joint.features import Appearance, Variables, features
 
 
@@ -67,3 +68,12 @@ def test_feature_does_not_depend_on_the_size_of_a_pixel(measure, division, name)
 
 def test_brightness_is_not_measured_without_an_image(measure, division):
     assert np.isnan(measure("division_brightness", division, (0, 1, 2)))
+
+
+def test_a_cell_that_is_seen_as_two_for_a_frame_shows_it_in_its_context(measure):
+    masks = np.zeros((8, 6, 12))
+    masks[:, 1:5, 1:9], masks[2, 1:5, 5:9] = 1, 2
+
+    assert measure("least_size_after", masks) == pytest.approx(np.log(0.5))
+    assert measure("size_after", masks) == pytest.approx(np.log(0.5) / 6)
+    assert measure("size_before", masks) == 0

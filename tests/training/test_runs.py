@@ -91,9 +91,11 @@ def test_steps_make_a_run_repeatable(data, trained):
         assert torch.equal(weights(one, part), weights(other, part))
 
 
-def test_the_thesis_network_learns(data):
-    options = {"detector": "multiresolution", "data.train": ["01"], **QUICK, "learner.steps": 0}
-    assert jointtrack.train(data, steps=200, **options).record["held_back"]["TRA"] > 0.9
+def test_the_thesis_preset_learns(data):
+    model = jointtrack.train(data, steps=200, experiment="thesis", **{"data.train": ["01"]}, **QUICK)
+
+    assert model.detector.settings.network == "multiresolution" and model.confidence is None
+    assert jointtrack.track(data / "02", model, truth=data / "02_GT", tracker="thesis").scores["TRA"] > 0.9
 
 
 def test_minutes_end_the_detector_stage(data, trained, monkeypatch):

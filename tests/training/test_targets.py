@@ -11,7 +11,7 @@ from jointtrack.core.movie import Movie
 from jointtrack.core.truth import UNLABELLED, Truth
 from jointtrack.simulate.cells import simulate
 from jointtrack.training.augment import Augmentation
-from jointtrack.training.detector import detector_losses
+from jointtrack.training.detector import Crops, detector_losses
 from jointtrack.training.sequences import Annotated, cell_diameter, hold_back, outline_offset
 from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN, boundary_distance, known_pixels
 
@@ -96,3 +96,15 @@ def test_one_outlined_slice_gives_the_size_and_depth_of_its_section():
     sequence = Annotated("", Movie(np.zeros((1, 5, 80, 80))), Truth(None, {}, {0: labels}, {}), [])
     assert cell_diameter([sequence]) == pytest.approx(24, abs=0.5)
     assert boundary_distance(labels, (1.0, 1.0, 1.0), CPU).max() == pytest.approx(12, abs=0.6)
+
+
+@pytest.mark.parametrize(("covered", "emptied"), [(0.2, False), (0.9, True)])
+def test_only_a_confluent_movie_gets_crops_with_an_empty_part(covered, emptied):
+    example = torch.ones(4, 64, 64, dtype=torch.half)
+    example[FOREGROUND] = torch.rand(64, 64, generator=torch.Generator().manual_seed(0)) < covered
+
+    crops = next(iter(Crops([example], 32, 60, zoom=0, seed=0)))
+
+    is_flat = crops[:, IMAGE] < 0.5
+    assert bool(is_flat.any()) == emptied
+    assert not crops[:, FOREGROUND][is_flat].any() and crops[:, KNOWN][is_flat].all()

@@ -109,7 +109,7 @@ def _nodes(lineage: Lineage, labels: list[np.ndarray]) -> np.ndarray:
 
 
 def _partners(found: Lineage, true: Lineage, matches: list[_Match]) -> tuple[np.ndarray, np.ndarray]:
-    """For each found node: how many true ones it covers, and which if only one, or -1. A last entry serves -1."""
+    """For each found node: how many true ones it covers, and which if only one, or -1. Entry -1 is -1."""
     found_node = _nodes(found, [match.found for match in matches])
     true_node = _nodes(true, [match.true for match in matches])
     covers = np.bincount(found_node, minlength=len(found))

@@ -9,10 +9,21 @@ def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
 
 
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    """A stable argsort of 32-bit integers, by way of the much faster plain sort."""
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & 0xFFFFFFFF
+
+
+def cheapest_first(cost: np.ndarray) -> np.ndarray:
+    """A stable argsort, in single precision."""
+    bits = cost.astype(np.float32).view(np.int32)
+    return _stable_order(np.where(bits < 0, -(bits & 0x7FFFFFFF), bits))
+
+
 def rank_within(group: np.ndarray, cost: np.ndarray) -> np.ndarray:
     """0 for the cheapest row of each group, 1 for the next, and so on."""
-    rank = np.empty(len(group), np.int64)
-    rank[np.lexsort((cost, group))] = expand(np.bincount(group))[1]
+    rank, order = np.empty(len(group), np.int64), cheapest_first(cost)
+    rank[order[_stable_order(group[order])]] = expand(np.bincount(group))[1]
     return rank
 
 

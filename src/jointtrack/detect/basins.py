@@ -17,19 +17,22 @@ def step_uphill(row: int, foreground: Any, distance: Any, threshold: float, uphi
     """Point each foreground pixel of a row at its steepest higher neighbour, or itself, counting from 1."""
     _, depth, rows, columns = uphill.shape
     t, z, y = row // (depth * rows), row // rows % depth, row % rows
-    for x in range(columns):
-        if foreground[t, z, y, x] < threshold:
+    line = foreground[t, z, y]
+    for x in range(len(line)):
+        if line[x] < threshold:
             continue
         level, steepest = height(foreground[t, z, y, x], distance[t, z, y, x]), 0.0
         uphill[t, z, y, x] = (z * rows + y) * columns + x + 1
         for k in range(max(z - 1, 0), min(z + 2, depth)):
             for j in range(max(y - 1, 0), min(y + 2, rows)):
-                for i in range(max(x - 1, 0), min(x + 2, columns)):
-                    rise = height(foreground[t, k, j, i], distance[t, k, j, i]) - level
-                    if rise > 0 and foreground[t, k, j, i] >= threshold:
-                        slope = rise * rise / (abs(k - z) + abs(j - y) + abs(i - x))
+                left = max(x - 1, 0)
+                levels, depths = foreground[t, k, j][left : x + 2], distance[t, k, j][left : x + 2]
+                for i in range(len(levels)):
+                    rise = height(levels[i], depths[i]) - level
+                    if rise > 0 and levels[i] >= threshold:
+                        slope = rise * rise / (abs(k - z) + abs(j - y) + abs(left + i - x))
                         if slope > steepest:
-                            steepest, uphill[t, z, y, x] = slope, (k * rows + j) * columns + i + 1
+                            steepest, uphill[t, z, y, x] = slope, (k * rows + j) * columns + left + i + 1
 
 
 @Kernel

@@ -117,7 +117,7 @@ class Candidates:
         return self.launcher.get(counts)
 
     def pixels_of(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For all pixels of the chosen candidates: the index into `chosen`, and the flat index in the maps."""
+        """For all pixels of the chosen candidates: the index into `chosen`, and the flat index."""
         label, holders = self.pieces.runs.table["label"], self.members[chosen].T.tocsr()
         runs = np.flatnonzero((np.diff(holders.indptr) > 0)[label])
         held = holders[label[runs]].tocoo()

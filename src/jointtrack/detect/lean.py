@@ -6,8 +6,12 @@ import itertools
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
-from torch.nn.modules.conv import _ConvTransposeNd
+from torch.nn.modules.conv import _ConvNd, _ConvTransposeNd
 from torch.nn.utils import fuse_conv_bn_eval
+
+
+def _every_other(phase: tuple[int, ...]) -> tuple[slice, ...]:
+    return slice(None), slice(None), *(slice(start, None, 2) for start in phase)
 
 
 class Interleaved(nn.Module):
@@ -21,7 +25,7 @@ class Interleaved(nn.Module):
         self.ndim = ndim = layer.weight.ndim - 2
         self.phases = list(itertools.product((0, 1), repeat=ndim))
         weight = layer.weight.transpose(0, 1).flip(list(range(2, 2 + ndim)))
-        parts = [weight[..., *(slice(start, None, 2) for start in phase)] for phase in self.phases]
+        parts = [weight[_every_other(phase)] for phase in self.phases]
         self.layer = getattr(nn, f"Conv{ndim}d")(1, 1, 2, padding=1, device="meta")
         self.layer.weight = nn.Parameter(torch.cat(parts))
         self.layer.bias = None if layer.bias is None else nn.Parameter(layer.bias.repeat(len(parts)))
@@ -31,7 +35,7 @@ class Interleaved(nn.Module):
         output = features.new_empty(*parts[0].shape[:2], *(2 * n for n in shape))
         for phase, part in zip(self.phases, parts, strict=True):
             inside = [slice(start, start + n) for start, n in zip(phase, shape, strict=True)]
-            output[..., *(slice(start, None, 2) for start in phase)] = part[..., *inside]
+            output[_every_other(phase)] = part[..., *inside]
         return output
 
 
@@ -39,6 +43,13 @@ def _is_head(layer: nn.Module) -> bool:
     if not isinstance(layer, _ConvTransposeNd):
         return False
     return set(zip(layer.kernel_size, layer.stride, layer.padding, strict=True)) == {(4, 2, 1)}
+
+
+def _fold(layers: nn.Sequential) -> None:
+    for at, (before, layer) in enumerate(itertools.pairwise(list(layers))):
+        if isinstance(before, _ConvNd) and isinstance(layer, _BatchNorm):
+            transposed = isinstance(before, _ConvTransposeNd)
+            layers[at], layers[at + 1] = fuse_conv_bn_eval(before, layer, transposed), nn.Identity()
 
 
 @torch.no_grad()
@@ -49,7 +60,6 @@ def lean(network: nn.Module) -> nn.Module:
         for name, child in list(module.named_children()):
             if _is_head(child):
                 setattr(module, name, Interleaved(child))  # type: ignore[arg-type]
-        for at in range(1, len(module)) if isinstance(module, nn.Sequential) else ():
-            if isinstance(module[at], _BatchNorm):
-                module[at - 1], module[at] = fuse_conv_bn_eval(module[at - 1], module[at]), nn.Identity()
+        if isinstance(module, nn.Sequential):
+            _fold(module)
     return network

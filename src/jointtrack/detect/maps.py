@@ -32,8 +32,13 @@ class Maps:
     truncation: float
 
     @property
+    def layers(self) -> list[np.ndarray]:
+        """Those that there are."""
+        return [layer for layer in (self.foreground, self.distance, self.brightness) if layer is not None]
+
+    @property
     def predicted(self) -> tuple[np.ndarray, np.ndarray]:
         """The foreground and the distance."""
         if self.foreground is None or self.distance is None:
-            raise ValueError("These maps do not come from a network.")
+            raise ValueError("These maps do not come from a detector.")
         return self.foreground, self.distance

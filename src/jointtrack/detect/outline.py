@@ -91,7 +91,8 @@ def fill_holes(runs: Runs) -> Runs:
             leaks |= (along + step) % (runs.shape[axis] + 1) == runs.shape[axis]
             leaks |= ~is_open & (runs.at(beside) != label)
             joins.append(np.stack([np.flatnonzero(is_open), other[is_open]]))
-    patch = connected_components(incidence(*np.concatenate(joins, axis=1), (len(pixels),) * 2))[1]
+    one, other = np.concatenate(joins, axis=1)
+    patch = connected_components(incidence(one, other, (len(pixels), len(pixels))))[1]
     is_hole = np.bincount(patch, leaks)[patch] == 0
     return runs.overwritten(pixels[is_hole], label[is_hole]) if is_hole.any() else runs
 

@@ -58,10 +58,10 @@ def gather(
 def add_levels(index: int, pieces: Any, runs: Any, following: Any, image: Any, levels: Any) -> None:
     at, total, squares, peak = pieces[index].first, 0.0, 0.0, 0.0
     while at >= 0:
-        line = image[runs[at].row]
-        for x in range(runs[at].start, runs[at].stop):
+        line = image[runs[at].row][runs[at].start : runs[at].stop]
+        for x in range(len(line)):
             level = float(line[x])
-            total, squares, peak = total + level, squares + level * level, max(peak, level)
+            total, squares, peak = total + level, squares + level * level, level if level > peak else peak
         at = following[at]
     levels[index, TOTAL], levels[index, SQUARES], levels[index, PEAK] = total, squares, peak
 

@@ -85,7 +85,7 @@ def _cut(candidates: Candidates, cuts: Cuts) -> _Drafts:
     row, pixels = candidates.pixels_of(cuts.cell)
     points, direction = _places(candidates, pixels) * candidates.spacing, cuts.direction
     for _ in range(2):  # the cell's own shape turns the cut, as in 2-means
-        rank = rank_within(row, -(points * direction[row]).sum(axis=1))
+        rank = rank_within(row, -np.einsum("ij,ij->i", points, direction.take(row, axis=0)))
         ahead = rank < (cuts.share * candidates.count[cuts.cell])[row]
         centres = mean_within(2 * row + ahead, points, 2 * len(cuts.cell))
         direction = centres[1::2] - centres[::2]

@@ -1,4 +1,4 @@
-"""Label images as runs of equal pixels along x. Work on them grows with the cells' outlines, not the field."""
+"""Label images as runs of equal pixels along x. Work on them grows with outlines, not with the field."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -46,8 +46,8 @@ def find_runs(row: int, image: Any, cursor: Any, runs: Any) -> None:
 @Kernel
 def paint_run(index: int, runs: Any, values: Any, image: Any) -> None:
     run = runs[index]
-    line, value = image[run.row], values[run.label]
-    for x in range(run.start, run.stop):
+    line, value = image[run.row][run.start : run.stop], values[run.label]
+    for x in range(len(line)):
         line[x] = value
 
 
@@ -104,7 +104,8 @@ class Runs:
         """Each frame's labels count on from the last one's. Also returns what they were."""
         labels, old, count = self.table["label"].astype(np.uint32), [], 1
         for frame in np.split(labels, self.frame_starts[1:-1]):
-            old.append(np.unique(frame))
+            ordered = np.sort(frame)
+            old.append(ordered[np.diff(ordered, prepend=np.uint32(0)) > 0])
             frame[:] = old[-1].searchsorted(frame) + count
             count += len(old[-1])
         return self.with_labels(labels), np.concatenate(old)

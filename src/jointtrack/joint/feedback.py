@@ -1,4 +1,4 @@
-"""The tracker's side of feedback: where frames disagree with their neighbours, and what to ask the detector."""
+"""The tracker's side of feedback: where frames disagree, and what to ask the detector."""
 
 from dataclasses import dataclass
 
@@ -44,10 +44,10 @@ class Doubts:
 def _collisions(candidates: Candidates, on: np.ndarray, loose: np.ndarray, lag: int) -> np.ndarray:
     """Rows of (loose end, the cell that lies where it should go on)."""
     position = candidates.position / candidates.unit
-    search = FrameSearch(candidates.frame[on], position[on], candidates.launcher)
+    search = FrameSearch(candidates.frame, position, candidates.launcher, on)
     near = search.nearest(candidates.frame[loose] + lag, position[loose], 3)
-    shared = candidates.overlap(np.repeat(loose, 3), on[near.ravel()]).reshape(-1, 3) * (near != NONE)
-    host = on[near[np.arange(len(loose)), shared.argmax(axis=1)]]
+    shared = candidates.overlap(np.repeat(loose, 3), near.ravel()).reshape(-1, 3) * (near != NONE)
+    host = near[np.arange(len(loose)), shared.argmax(axis=1)]
     return np.stack([loose, host], axis=1)[shared.max(axis=1) >= _SWALLOWED * candidates.count[loose]]
 
 
@@ -95,7 +95,8 @@ def doubts(candidates: Candidates, problem: Problem, state: State, reach: Reach,
         tracks = np.stack([follow(back, cell, reach.collision) for cell in (lost, back[host])], axis=2)
         joins.append(tracks[:, tracks[-1, :, 0] == NONE].reshape(-1, 2))
     # Newborn sisters look like one cell for a while, and two cells that collided look like sisters.
-    cuts.append(_along(before, *active[active[:, SECOND] != NONE].T, reach.division))
+    mother, one, other = active[active[:, SECOND] != NONE].T
+    cuts.append(_along(before, mother, one, other, reach.division))
 
     cut = np.concatenate(cuts)
     is_mother = np.arange(len(cut)) >= len(cut) - len(cuts[-1])

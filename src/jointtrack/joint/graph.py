@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from jointtrack.core.threads import map_threads
+from jointtrack.detect.candidates import Origin
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.potentials import Potentials
@@ -25,8 +26,8 @@ def transitions(appearance: Appearance, since: int, limits: Limits) -> Iterator[
     for batch in _batches(links, _BATCH):
         yield "link", batch
     if limits.divisions:
-        may_divide = np.arange(len(appearance.frame)) >= since
-        may_divide[links[:, SOURCE]] = True
+        may_divide = np.zeros(len(appearance.frame), bool)
+        may_divide[appearance.linkable(since)] = may_divide[links[:, SOURCE]] = True
         for mothers in _batches(np.flatnonzero(may_divide), 4 * _BATCH // limits.divisions):
             yield "division", appearance.divisions(mothers, since, limits)
 
@@ -56,12 +57,20 @@ class Graph:
         relief: What has been taken off that, so that the tracker can overrule the detector.
     """
 
-    def __init__(self, appearance: Appearance, potentials: Potentials, limits: Limits) -> None:
+    def __init__(
+        self, appearance: Appearance, potentials: Potentials, limits: Limits, dearest: float = np.inf
+    ) -> None:
+        self._dearest = dearest
         self.appearance, self.potentials, self.limits = appearance, potentials, limits
         self.candidates = appearance.candidates
         self.transitions = np.zeros((0, 3), np.int32)
         self.cell_energy, self.transition_energy, self.own, self.relief = np.zeros((4, 0), np.float32)
         self._best_link = np.zeros(0, np.float32)  # likewise without those costs
+
+    @property
+    def hopeless(self) -> np.ndarray:
+        """The detector's candidates that cost more than `dearest`. They get no transitions."""
+        return (self.own > self._dearest) & (self.candidates.origin <= Origin.ALTERNATIVE)
 
     def _score(self, batch: tuple[str, np.ndarray]) -> np.ndarray:
         evidence = self.potentials.evidence(batch[0], self.appearance, batch[1])
@@ -103,11 +112,12 @@ class Graph:
         self.cell_energy[new] -= self.relief[new]
 
     def update(self, cut_price: np.ndarray | None = None) -> Problem:
-        """Take in the candidates that are new since the last call, with a price for cutting each earlier one."""
+        """Take in the new candidates, given a price for cutting each earlier one."""
         since, settings = len(self.own), self.potentials.settings
         if since:
             self.appearance = Appearance(self.candidates)
         self._add_cells()
+        self.appearance.rule_out(self.hopeless)
         self._add_transitions(since)
         if cut_price is not None and settings.overruling:
             self._overrule(since, cut_price, settings.overruling["join"])

@@ -7,7 +7,7 @@ import numpy as np
 from jointtrack.joint.problem import NONE
 from jointtrack.sampling.kernel import Kernel, Launcher, jitable
 
-_STRIP = 2.0  # cell diameters
+_STRIP = 2.0  # cell diameters; each frame's points are sorted along x within such strips of y
 
 
 @jitable
@@ -59,17 +59,18 @@ def search(index: int, frame: Any, places: Any, points: Any, starts: Any, found:
 
 
 class FrameSearch:
-    """Points are (z, y, x) in cell diameters, and any further coordinates. Each frame's lie in strips of y."""
+    """Among some of the points, which are (z, y, x) in cell diameters and any further coordinates."""
 
-    def __init__(self, frame: np.ndarray, points: np.ndarray, launcher: Launcher) -> None:
+    def __init__(self, frame: np.ndarray, points: np.ndarray, launcher: Launcher, among: np.ndarray) -> None:
+        frame, points = frame[among], points.take(among, axis=0)
         strip = (points[:, 1] / _STRIP).astype(int)
         frames, strips = frame.max(initial=0) + 1, strip.max(initial=0) + 1
         strip += frame * strips
         order = np.argsort(strip * (points[:, 2].max(initial=0) + 1.0) + points[:, 2])
         starts = np.append(0, np.bincount(strip, minlength=frames * strips).cumsum())
         self._starts = launcher.put(starts[strips * np.arange(frames)[:, None] + np.arange(strips + 1)])
-        self._points, self._launcher = launcher.put(points[order].astype(np.float32)), launcher
-        self._ids = np.append(order, NONE).astype(np.int32)
+        self._points, self._launcher = launcher.put(points.take(order, axis=0).astype(np.float32)), launcher
+        self._ids = np.append(among[order], NONE).astype(np.int32)
 
     def nearest(
         self, frame: np.ndarray, places: np.ndarray, count: int, within: float = np.inf

@@ -95,6 +95,14 @@ class Neighbourhood:
         self.diameter = (candidates.diameter / candidates.unit).astype(np.float32)
         self.log_size = candidates.ndim * np.log(self.diameter)
         self._first_choice = np.flatnonzero(candidates.origin == Origin.FIRST_CHOICE)
+        self._linkable = np.arange(len(candidates))
+
+    def rule_out(self, hopeless: np.ndarray) -> None:
+        """Leave these candidates out of all transitions. Call it before asking for any."""
+        self._linkable = np.flatnonzero(~hopeless)
+
+    def linkable(self, since: int) -> np.ndarray:
+        return self._linkable[np.searchsorted(self._linkable, since) :]
 
     def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         step = self.position.take(one, axis=0) - self.position.take(other, axis=0)
@@ -106,9 +114,9 @@ class Neighbourhood:
 
         These stand in for a track's neighbours in features, which then do not depend on the state.
         """
-        search = FrameSearch(self.frame[self._first_choice], self.position[self._first_choice], self.launcher)
+        search = FrameSearch(self.frame, self.position, self.launcher, self._first_choice)
         found = (search.nearest(self.frame + lag, self.position, 1)[:, 0] for lag in (-1, 1))
-        before, after = (np.where(f == NONE, np.arange(len(f)), self._first_choice[f]) for f in found)
+        before, after = (np.where(f == NONE, np.arange(len(f)), f) for f in found)
         return before, after
 
     @cached_property
@@ -122,7 +130,7 @@ class Neighbourhood:
 
     @cached_property
     def _search(self) -> FrameSearch:
-        return FrameSearch(self.frame, self._points, self.launcher)
+        return FrameSearch(self.frame, self._points, self.launcher, self._linkable)
 
     def links(self, since: int, limits: Limits) -> np.ndarray:
         """Rows of (source, target, NONE) with an end among the candidates from `since` on."""
@@ -131,7 +139,7 @@ class Neighbourhood:
             count, reach = limits.links if lag == 1 else limits.gap_links, limits.max_step * lag**0.5
             within = math.hypot(reach, _SIZE_WEIGHT * _MOST_GROWTH)
             for sign in (1, -1):
-                cells = np.arange(since, len(self.frame))
+                cells = self.linkable(since)
                 if lag > 1:  # two cells that are each other's nearest need no gap
                     onward, back = self.likely[::-sign]
                     cells = cells[(back[onward[cells]] != cells) | (onward[cells] == cells)]
@@ -147,7 +155,7 @@ class Neighbourhood:
     def divisions(self, mothers: np.ndarray, since: int, limits: Limits) -> np.ndarray:
         """The mothers' most symmetric pairs of daughters, where one of the three is from `since` on."""
         put, members, shape = self.launcher.put, self.candidates.members, (len(mothers), limits.divisions)
-        halved = self._points[mothers] - np.float32([0, 0, 0, _SIZE_WEIGHT * np.log(2)])
+        halved = self._points[mothers] - np.array([0, 0, 0, _SIZE_WEIGHT * np.log(2)], np.float32)
         within = math.hypot(limits.max_step, _SIZE_WEIGHT * _MOST_GROWTH)
         pool = self._search.nearest(self.frame[mothers] + 1, halved, _DAUGHTER_POOL, within)
         lists = (array.astype(np.int32, copy=False) for array in (members.indptr, members.indices))

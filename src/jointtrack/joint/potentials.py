@@ -30,8 +30,8 @@ class PotentialSettings:
         terms: A name in `terms`.
         features: A list of names for each of KINDS, and for any of CUTS and ALONE.
         costs: A value for each of COSTS. Learning starts from these, and from `motion_weight`.
-        overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector. If None, such
-            cells are scored like any other.
+        overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector.
+            If None, such cells are scored like any other.
         alone: Added to the energy of ALONE's term. Without that term, (5.13) decides.
         tracklet: The frames that a motion term spans; 1 for none.
         sectors: The directions in which it compares shapes; 1 compares sizes.

@@ -2,8 +2,8 @@
 
 There is a variable per detection candidate, and one per transition: a link, perhaps over a gap, or a
 division. A state is feasible if its cells share no piece, each transition's ends are on, and no cell has
-more than one transition in or out. A tracklet variable is on when a cell and the links around it are, so it needs
-no table, and the constraints that 5.1.1 puts on tracklets hold by construction.
+more than one transition in or out. A tracklet variable is on when a cell and the links around it are,
+so it needs no table, and the constraints that 5.1.1 puts on tracklets hold by construction.
 
     energy = Σ cells + Σ transitions + Σ tracklets motion · basis(tracklet),     p(state) ∝ exp(−energy)
 """

@@ -38,6 +38,7 @@ class TrackerSettings:
     sites: Sites
     cooling: Temperatures
     doubt: Annotated[float, Ge(0)]
+    hopeless: float
     feedback_rounds: Annotated[int, Ge(0)]
     feedback_frames: Annotated[int, Ge(1)]
     parting_frames: Annotated[int, Ge(0)]
@@ -91,22 +92,24 @@ class JointTracker:
         )
         self.problem = graph.update()
 
-    def _clamped(self, problem: Problem) -> State:
-        return replace(problem.empty_state(), cells=np.full(len(problem.frame), self.ask is None))
-
     def chain(self, problem: Problem, start: State) -> Chain:
-        return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, self._clamped(problem))
+        clamped = replace(problem.empty_state(), cells=np.full(len(problem.frame), self.ask is None))
+        return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, clamped)
+
+    def _held(self, problem: Problem) -> State:
+        """What the search leaves alone."""
+        return replace(problem.empty_state(), cells=self.graph.hopeless | (self.ask is None))
 
     def first_choice(self, problem: Problem) -> Chain:
         """The detector's own cells, linked."""
         nothing = problem.empty_state()
-        is_chosen = self.candidates.origin == Origin.FIRST_CHOICE
+        is_chosen = (self.candidates.origin == Origin.FIRST_CHOICE) & ~self.graph.hopeless
         chain = self.chain(problem, replace(nothing, cells=is_chosen))
         # Divisions come later, or each mother would take her neighbour's successor while that is free.
         chain.clamp(State(~nothing.cells, problem.transitions[:, SECOND] != NONE))
         chain.sweep(Rule.PROPORTIONAL, 0)
         chain.sweep(Rule.PROPORTIONAL, 0, ~chain.is_seen)  # links across the edges of the first sweep's sites
-        chain.clamp(self._clamped(problem))
+        chain.clamp(self._held(problem))
         return chain
 
     def cool(self, chain: Chain, temperatures: list[float]) -> Chain:
@@ -135,6 +138,7 @@ class JointTracker:
             self.ask(self.candidates, found.requests.with_cuts(price[found.grounds[:, 0]] < _DEAREST_CUT))
             self.problem = problem = self.graph.update(price)
             chain = self.chain(problem, state.grown(len(problem.frame), len(problem.transitions)))
+            chain.clamp(self._held(problem))
             chain.inherit(earlier)
             self.cool(chain, self.settings.feedback_cooling)
         return chain

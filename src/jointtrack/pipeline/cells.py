@@ -48,7 +48,7 @@ def _paint(objects: Pieces, piece: np.ndarray, label: np.ndarray, shape: tuple[i
 
 
 def label_frames(objects: Pieces, shape: tuple[int, ...], border: int) -> np.ndarray:
-    """Masks of the objects, given in frame order, that are not within the border. Each frame counts from 1."""
+    """Masks of the objects, given in frame order, that reach over the border. Each frame counts from 1."""
     piece = np.flatnonzero(_seen(objects, border))
     frame = objects.frame[piece]
     return _paint(objects, piece, np.arange(len(piece)) - np.searchsorted(frame, frame) + 1, shape)

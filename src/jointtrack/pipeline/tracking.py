@@ -93,7 +93,9 @@ class Tracking:
         else:
             max_step = options.max_step / candidates.unit
         limits = options.tracker.limits(max_step, options.max_gap, options.divisions)
-        graph = Graph(appearance, self.model.potentials, limits)
+        graph = Graph(
+            appearance, self.model.potentials, limits, options.tracker.hopeless if feedback else np.inf
+        )
         return JointTracker(
             graph, options.tracker, options.seed, self.model.detector.propose if feedback else None
         )

@@ -39,8 +39,8 @@ def prepare_detector(run: Run, start: Detector | None) -> Detector:
         return start
     diameter, ndim = changes["cell_diameter"], len(run.sequences[0].movie.shape)
     needed = max(min(_MOST_SCALE * diameter, math.sqrt(_AMPLE_DIAMETER * diameter)), _LEAST_DIAMETER)
-    working = {None: min(diameter, needed), "native": diameter}.get(
-        wanted.working_diameter, wanted.working_diameter
+    working = (
+        diameter if wanted.working_diameter == "native" else wanted.working_diameter or min(diameter, needed)
     )
     changes |= {"working_diameter": working, "truncation": wanted.truncation}
     try:

@@ -65,7 +65,7 @@ class BalancedBatches(IterableDataset):
 
 
 class LogisticTraining(pl.LightningModule):
-    """Maximises each term's posterior under a Gaussian prior: about its start if `borrowed`, or else about 0."""
+    """Maximises each term's posterior under a Gaussian prior about 0, or about its start if `borrowed`."""
 
     def __init__(
         self, terms: nn.ModuleDict, data: BalancedBatches, borrowed: Iterable[str], prior: float, steps: int

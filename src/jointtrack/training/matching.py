@@ -38,7 +38,7 @@ class Window:
     @cached_property
     def marks(self) -> tuple[np.ndarray, np.ndarray]:
         """For every pixel of a marker: its node, and its flat index in the maps."""
-        lineage, shape, grid = self.truth.lineage, self.sequence.movie.shape, self.maps.foreground.shape
+        lineage, shape, grid = self.truth.lineage, self.sequence.movie.shape, self.maps.layers[0].shape
         nodes, places = [], []
         for t, markers in self.truth.markers.items():
             present = np.flatnonzero(lineage.frame == t)
@@ -51,7 +51,7 @@ class Window:
     @cached_property
     def outlines(self) -> tuple[np.ndarray, np.ndarray]:
         """For every pixel of an outlined cell: a number for that cell, and its flat index in the maps."""
-        grid, cells, places, numbered = self.maps.foreground.shape, [np.zeros(0, int)], [np.zeros(0, int)], 0
+        grid, cells, places, numbered = self.maps.layers[0].shape, [np.zeros(0, int)], [np.zeros(0, int)], 0
         for t in set(self.frames).intersection(self.sequence.outlined_frames):
             labels = nearest_resize(self.sequence.outlines(t), grid[1:]).ravel()
             if (labels == UNLABELLED).any():  # a slice cannot be compared with a whole candidate
@@ -84,14 +84,12 @@ class Crowded:
     @cached_property
     def maps(self) -> Maps:
         maps = self.window.maps
-        foreground, distance = (
-            np.maximum(layer, np.flip(layer)) for layer in (maps.foreground, maps.distance)
-        )
-        brightness = np.where(foreground == maps.foreground, maps.brightness, np.flip(maps.brightness))
+        foreground, distance = (np.maximum(layer, np.flip(layer)) for layer in maps.predicted)
+        brightness = np.where(foreground == maps.foreground, maps.layers[-1], np.flip(maps.layers[-1]))
         return replace(maps, foreground=foreground, distance=distance, brightness=brightness)
 
     def _doubled(self, region: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mirrored = self.maps.foreground.size - 1 - place
+        mirrored = self.maps.layers[0].size - 1 - place
         return np.append(region, region + region.max(initial=0) + 1), np.append(place, mirrored)
 
     @property

@@ -120,6 +120,8 @@ def outline_offset(sequences: list[Annotated]) -> tuple[int, int]:
     agreement = np.zeros(len(shifts))
     for sequence in sequences:
         for t in sequence.surveyed_frames(8):
+            if (sequence.outlines(t) > 0).mean() > 0.9:  # a confluent layer has no edge to go by
+                continue
             image, outlines = (
                 ndimage.gaussian_gradient_magnitude(layer.astype(np.float32), 1, axes=(-2, -1))
                 for layer in (sequence.movie.frames[t], sequence.outlines(t) > 0)

@@ -51,7 +51,7 @@ def _predict(detector: Detector, sequence: Annotated, megapixels: float, budget:
 
 def _save(path: Path, parts: dict[range, Maps]) -> None:
     path.parent.mkdir(exist_ok=True)
-    arrays = {f"{p.start} {p.stop}": [m.foreground, m.distance, m.brightness] for p, m in parts.items()}
+    arrays = {f"{p.start} {p.stop}": m.layers for p, m in parts.items()}
     np.savez(path, allow_pickle=False, **arrays)
 
 

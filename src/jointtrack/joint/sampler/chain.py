@@ -7,6 +7,7 @@ import numpy as np
 from annotated_types import Ge
 from scipy import sparse
 
+from jointtrack.core.groups import cheapest_first
 from jointtrack.joint.problem import MOTION_TERMS, NONE, SOURCE, Problem, State, arrivals
 from jointtrack.joint.sampler.records import CELL, ENTRY, PIECE, TRANSITION, WALKER, Move, Rule, Tables
 from jointtrack.joint.sampler.sweep import set_sites, sweep
@@ -45,13 +46,6 @@ def _lists(holder: np.ndarray, item: np.ndarray, holders: int) -> tuple[np.ndarr
     return grouped.data, np.stack([grouped.indptr[:-1], grouped.indptr[1:]], axis=1)
 
 
-def _cheapest_first(energy: np.ndarray) -> np.ndarray:
-    """A stable argsort, by way of the much faster plain sort."""
-    bits = energy.astype(np.float32).view(np.int32).astype(np.int64)
-    keys = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits) << 32 | np.arange(len(energy))
-    return np.sort(keys) & 0xFFFFFFFF
-
-
 def _tables(problem: Problem, state: State) -> list[np.ndarray]:
     cells, pieces = np.zeros(len(problem.frame), CELL), np.zeros(len(problem.places), PIECE)
     transitions = np.zeros(len(problem.transitions), TRANSITION)
@@ -67,10 +61,10 @@ def _tables(problem: Problem, state: State) -> list[np.ndarray]:
     cells["into"][target], cells["out"][problem.transitions[on, SOURCE]] = on[row], on
     pieces["owner"][members.col[state.cells[members.row]]] = members.row[state.cells[members.row]]
 
-    cheapest = _cheapest_first(problem.transition_energy)
+    cheapest = cheapest_first(problem.transition_energy)
     ends = problem.transitions.take(cheapest, axis=0)
     row, target = arrivals(ends)
-    covers = _cheapest_first(problem.cell_energy[members.row])
+    covers = cheapest_first(problem.cell_energy[members.row])
     lists, filled = [], 0
     for span, holder, item in [
         (cells["pieces"], members.row, members.col),
@@ -126,7 +120,7 @@ class Chain:
         self.is_seen = np.zeros(len(self.problem.places), bool)
 
     def inherit(self, earlier: "Chain") -> None:
-        """Take over what a chain on an earlier form of the problem knows about the pieces that are as before."""
+        """Take over what a chain on an earlier form of the problem knows about unchanged pieces."""
         grown = len(self.problem.places) - len(earlier.problem.places)
         self._write("pieces", "slack", np.pad(earlier.slack, [(0, grown), (0, 0)]))
         self.is_seen = np.pad(earlier.is_seen, (0, grown))
@@ -171,7 +165,7 @@ class Chain:
         return Survey(sparse.csr_array(entries, shape=(len(starts), variables)), log["anchor"][starts])
 
     def _lay_out(self, rule: Rule, temperature: float, among: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """A walker for each site of a freshly shifted grid, the pieces to visit in order, and those hemmed in."""
+        """A walker for each site of a freshly shifted grid, the pieces to visit, and those hemmed in."""
         extent = np.array([self.sites.frames, *[self.sites.tile] * 3])
         site, hemmed = assign_sites(self._places, extent, _ELBOW_ROOM, self.rng)
         site[~self._in_window] = NONE
@@ -179,7 +173,7 @@ class Chain:
         anchors = np.flatnonzero(self._in_window if among is None else self._in_window & among)
         # In each frame, Algorithm 1 turns to free pieces after the tracks.
         is_late = (self.launcher.get(self._tables.pieces)["owner"][anchors] == NONE) & (rule != Rule.EXACT)
-        anchors = anchors[_cheapest_first(2 * self._places[0, anchors] + is_late)]
+        anchors = anchors[cheapest_first(2 * self._places[0, anchors] + is_late)]
         walkers = np.zeros(site.max(initial=NONE) + 1, WALKER)
         anchors, walkers["anchors"] = _lists(site[anchors], anchors.astype(np.int32), len(walkers))
         walkers["site"], walkers["rule"], walkers["temperature"] = np.arange(len(walkers)), rule, temperature

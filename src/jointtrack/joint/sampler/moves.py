@@ -22,7 +22,7 @@ from jointtrack.joint.sampler.repairs import fill, force, hand_over, install, me
 from jointtrack.sampling.kernel import jitable
 
 _FUTILE = 12.0  # a new link is not tried if it looks to cost this much
-_HOPELESS = 30.0  # a run is given up when it has cost this much
+_HOPELESS = 22.0  # a run is given up when it has cost this much
 # A run gives what it displaces to other cells, or leaves it free, or also keeps to shapes that are off.
 _FILLING, _PLAIN, _RESHAPING = range(3)
 

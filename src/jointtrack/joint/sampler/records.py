@@ -64,7 +64,7 @@ CELL = np.dtype(
 TRANSITION = np.dtype(
     [("source", "i4"), ("first", "i4"), ("second", "i4"), ("energy", "f4"), ("clamped", "?")], align=True
 )
-# The slack is what the cheapest proposal cost at the last step there: of those that keep the cells, and of the rest.
+# The slack is what the last step's cheapest proposal cost: of those that keep the cells, and of the rest.
 PIECE = np.dtype([("owner", "i4"), ("covers", "i4", 2), ("slack", "f4", 2)], align=True)
 RELINKING, RESHAPING = range(2)
 

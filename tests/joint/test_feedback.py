@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from jointtrack import api
+from jointtrack.core.movie import Movie
+from jointtrack.detect.given import given_candidates
+
+
+@pytest.fixture
+def doubts_about(cpu):
+    """What the tracker would ask about given masks, and the frame of each candidate."""
+
+    def doubts_about(masks, **options):
+        settings = api.check(api.TrackSettings, api.compose("track", values={"tracker": options}))
+        tracking = api.Tracking(api.Model.load(api.BUNDLED), settings, cpu, api.Recorder())
+        tracker = tracking.tracker(given_candidates(Movie(masks), None, cpu)[0], feedback=False)
+        return tracker.doubts(tracker.find_mode().state, np.zeros(0, int)), tracker.candidates.frame
+
+    return doubts_about
+
+
+@pytest.mark.parametrize("frames", [0, 3])
+def test_a_mother_is_doubted_for_some_frames_before_she_divides(scene, doubts_about, frames):
+    truth = scene[1]
+    (last,) = truth.lineage.frame[truth.lineage.is_division()]
+
+    found, frame = doubts_about(np.stack(list(truth.gold.values())), parting_frames=frames)
+
+    grounds = frame[found.by_kind()["parting"]]
+    assert grounds.tolist() == [[t, last + 1, last + 1] for t in range(last + 1 - frames, last + 1)]
+
+
+def test_a_cell_is_sought_just_beyond_both_ends_of_its_track(doubts_about):
+    masks = np.zeros((9, 60, 60), np.uint16)
+    masks[1:5, 20:40, 20:40] = 1
+
+    found, _ = doubts_about(masks, search_frames=2)
+
+    assert sorted(found.requests.searches.frame) == [0, 5, 6]
