@@ -30,3 +30,4 @@ learner:
     costs: {foreground: 0, feedback: 0}
     motion_weight: 0.5
     overruling: null
+    ceiling: 100

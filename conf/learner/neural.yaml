@@ -15,10 +15,11 @@ potentials:
       size_before, size_after, least_size_before, most_size_around]
     parting: *cut
   # Where learning starts
-  costs: {cell: -1, appear: 5, vanish: 5, gap: 6, division: 0, feedback: 3, foreground: -6}
+  costs: {cell: -0.75, appear: 5, vanish: 5, gap: 6, division: 0, feedback: 1.75, foreground: -6}
   motion_weight: 0.05
   overruling: {cut: 0.8, join: 1.5} # the most that such a change from feedback costs per frame
   alone: -1.25 # added to a cell's energy when each frame is decided by itself
+  ceiling: 2 # of a cell's log-odds, besides twice its pixels' mean logit and its log size
   tracklet: 3 # frames that the motion term spans: 1 (none), 3 or 5
   sectors: 1 # directions in which it compares shapes; 1 compares sizes
 

@@ -38,7 +38,7 @@ def test_old_candidates_keep_their_ids_pixels_and_sums(candidates, mask_of):
     assert len(ask(candidates, cut=RIGHT, join=[LEFT, RIGHT], search_at=(20, 15))) == 4
 
     assert np.array_equal([mask_of(candidates, cell) for cell in range(3)], masks)
-    assert (candidates.sums[:3] == sums).all()
+    assert candidates.sums[:3].tobytes() == sums.tobytes()
     assert candidates.count.tolist() == [mask_of(candidates, cell).sum() for cell in range(len(candidates))]
 
 

@@ -12,9 +12,10 @@ from jointtrack.detect.maps import LOGIT_STEP, level_of
 from jointtrack.detect.runs import RUN, Runs, as_volumes
 from jointtrack.sampling.kernel import Kernel, jitable
 
-_SURE = 0.95  # the foreground probability of a typical pixel in a cell that is beyond doubt
+_SURE = 0.87  # the foreground probability of a typical pixel in a cell that is beyond doubt
+_SMALL = -0.4  # the log size, in typical cells, below which a cell is small
 # The logits by which a limit falls: per logit of doubt, and per e-fold of size that a cell lacks.
-_FOR_DOUBT, _BELOW_USUAL, _BELOW_TRACK = 0.6, 1.5, 3.0
+_FOR_DOUBT, _BELOW_USUAL, _BELOW_TRACK = 0.6, 1.5, 3.5
 _MOST_GROWTH = 0.3  # cell diameters
 
 # Where a pixel of the movie lies along an axis of the maps: the nearest, and the two to interpolate between.
@@ -107,7 +108,9 @@ def _limits(
         around.shape[1], 1
     )
     doubt = (level_of(_SURE) - level).clip(min=0) * LOGIT_STEP
-    lower = _FOR_DOUBT * doubt + _BELOW_USUAL * (-size).clip(0, 2) + _BELOW_TRACK * lack * (1 + doubt)
+    lower = (
+        _FOR_DOUBT * doubt + _BELOW_USUAL * (_SMALL - size).clip(0, 2) + _BELOW_TRACK * lack * (1 + 2 * doubt)
+    )
     return np.minimum(level_of(outline) - leeway * lower / LOGIT_STEP, level - 1 / LOGIT_STEP)
 
 

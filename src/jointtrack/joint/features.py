@@ -166,10 +166,14 @@ def foreground(v: Variables) -> np.ndarray:
 
 
 @feature
+def logit(v: Variables) -> np.ndarray:
+    return foreground(v) * LOGIT_STEP - LOGIT_RANGE
+
+
+@feature
 def mass(v: Variables) -> np.ndarray:
     """In typical cells, the size times how much likelier the network finds foreground than background."""
-    logit = np.nan_to_num(foreground(v) * LOGIT_STEP - LOGIT_RANGE)
-    return np.exp(size(v)) * np.tanh(logit / 2).clip(min=-0.5)
+    return np.exp(size(v)) * np.tanh(np.nan_to_num(logit(v)) / 2).clip(min=-0.5)
 
 
 @feature

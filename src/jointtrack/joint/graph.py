@@ -108,8 +108,13 @@ class Graph:
         old_link = np.append(self._best_link, 0)[old].sum(axis=1) / (2 - is_cut)
         relief = self.own[new] - worth / (1 + is_cut) + np.minimum(self._best_link[new], old_link)
         self.relief[new] = np.where(is_cut, relief, relief.clip(min=0))
-        self.own[new] -= self.relief[new]
-        self.cell_energy[new] -= self.relief[new]
+        # A search copies a cell's shape, so its link would be perfect whether or not anything is there.
+        found = since + np.flatnonzero(self.candidates.origin[since:] == Origin.FAINT)
+        if len(found) and len(linked := self._best_link[:since][self._best_link[:since] < 0]):
+            usual = np.median(linked)
+            self.relief[found] = (self._best_link[found] - usual).clip(max=0)
+        self.own[since:] -= self.relief[since:]
+        self.cell_energy[since:] -= self.relief[since:]
 
     def update(self, cut_price: np.ndarray | None = None) -> Problem:
         """Take in the new candidates, given a price for cutting each earlier one."""

@@ -33,6 +33,7 @@ class PotentialSettings:
         overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector.
             If None, such cells are scored like any other.
         alone: Added to the energy of ALONE's term. Without that term, (5.13) decides.
+        ceiling: A cell's log-odds are at most this, plus twice its pixels' mean logit and its log size.
         tracklet: The frames that a motion term spans; 1 for none.
         sectors: The directions in which it compares shapes; 1 compares sizes.
     """
@@ -43,15 +44,17 @@ class PotentialSettings:
     motion_weight: float
     overruling: dict[str, float] | None
     alone: float = 0.0
+    ceiling: float = 100.0
     tracklet: Literal[1, 3, 5] = 3
     sectors: Annotated[int, Ge(1)] = 1
 
 
 class Evidence(NamedTuple):
-    """About variables of one kind: their features, and how many of each of COSTS they are charged."""
+    """About variables of one kind: features, how many of each of COSTS they are charged, and a cap on z."""
 
     features: Tensor
     charges: Tensor
+    ceiling: Tensor
 
 
 def _charges(kind: str, v: Variables) -> np.ndarray:
@@ -111,7 +114,13 @@ class Potentials(nn.Module):
     def evidence(self, kind: str, appearance: Appearance, ids: np.ndarray) -> Evidence:
         variables = Variables(appearance, ids[:, : KINDS[kind]])
         charges = torch.from_numpy(_charges(kind, variables)).to(self.costs.device)
-        return Evidence(self.measure(kind, variables), charges)
+        ceiling = self._ceiling(variables) if kind == "cell" else np.zeros(0, np.float32)
+        return Evidence(self.measure(kind, variables), charges, torch.from_numpy(ceiling).to(charges.device))
+
+    def _ceiling(self, cells: Variables) -> np.ndarray:
+        """A clean movie shows no false specks, and then a term may say anything about them."""
+        ceiling = 2 * features["logit"](cells) + features["size"](cells) + self.settings.ceiling
+        return np.nan_to_num(ceiling, nan=np.inf).astype(np.float32)
 
     @torch.no_grad()
     def price(self, kind: str, appearance: Appearance, grounds: np.ndarray) -> np.ndarray:
@@ -130,9 +139,9 @@ class Potentials(nn.Module):
         a, b, c, _ = self.weights
         z = self.terms[kind](evidence.features)
         if kind == "cell":
-            # The network missed these cells, so its maps must not be what rules them out.
-            is_new = evidence.charges[:, COSTS.index("feedback")] > 0
-            energy = -a * torch.where(is_new, z.clamp(min=0), z)
+            # The network missed cells from feedback, and the term has seen none, so neither has a say.
+            is_new = (evidence.charges[:, COSTS.index("feedback")] > 0) & bool(self.settings.overruling)
+            energy = -a * torch.where(is_new, 0, z.minimum(evidence.ceiling))
         else:
             energy = -b * z - c * functional.logsigmoid(z)
         return energy + evidence.charges @ self.costs
@@ -141,7 +150,7 @@ class Potentials(nn.Module):
     def alone(self, appearance: Appearance, cells: np.ndarray) -> np.ndarray:
         """The energies of cells when each frame is decided by itself."""
         variables, settings = Variables(appearance, cells[:, None]), self.settings
-        z = self.terms[ALONE](self.measure(ALONE, variables)).cpu().numpy()
+        z = self.terms[ALONE](self.measure(ALONE, variables)).cpu().numpy().clip(max=self._ceiling(variables))
         return settings.alone + settings.costs["foreground"] * features["mass"](variables) - z
 
     def end_costs(self, evidence: Evidence) -> Tensor:

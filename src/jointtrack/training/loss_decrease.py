@@ -14,7 +14,6 @@ from jointtrack.training.line_search import BacktrackingDescent
 from jointtrack.training.steps import Steps, energies
 
 Optimizer = Literal["adam", "line_search"]
-_NOISE = 10  # in held-back loss, the weight of one missed cell: learning must gain more to be kept
 _SCALAR_SPEED = 5  # the few costs can be learned from few steps; the terms' many weights cannot
 
 
@@ -33,7 +32,7 @@ class LossDecreaseTraining(pl.LightningModule):
     """Maximises (5.11). A training batch is a list of `Steps`.
 
     Learning is noisy, so the potentials end as they were at the check that had the lowest `held_back_loss`,
-    and the first check comes before any learning.
+    and the first check comes before any learning. A later one must gain more than `noise`.
     """
 
     def __init__(
@@ -44,10 +43,11 @@ class LossDecreaseTraining(pl.LightningModule):
         held_back_loss: Callable[[], float],
         check_every: int,
         budget: Budget,
+        noise: float = 10,
     ) -> None:
         super().__init__()
         self.potentials, self.optimizer, self.lr, self.budget = potentials, optimizer, lr, budget
-        self.held_back_loss, self.check_every = held_back_loss, check_every
+        self.held_back_loss, self.check_every, self.noise = held_back_loss, check_every, noise
         self.checks: list[tuple[float, int, dict]] = []
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -75,7 +75,7 @@ class LossDecreaseTraining(pl.LightningModule):
         loss = self.held_back_loss()
         self.checks.append(
             (
-                loss + _NOISE * (self.global_step > 0),
+                loss + self.noise * (self.global_step > 0),
                 self.global_step,
                 copy.deepcopy(self.potentials.state_dict()),
             )

@@ -127,8 +127,11 @@ def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget
     def held_back_loss() -> float:
         return sum(lesson.loss_now() for lesson in checked)
 
+    noise = 10 + 0.01 * sum(
+        lesson.mode.cells.sum() for lesson in checked
+    )  # a missed cell, and one per thousand
     module = LossDecreaseTraining(
-        model.potentials, learner.optimizer, learner.lr, held_back_loss, learner.check_every, budget
+        model.potentials, learner.optimizer, learner.lr, held_back_loss, learner.check_every, budget, noise
     )
     order = rng.integers(len(batches), size=(learner.steps, 4))
     data = [batches if learner.optimizer == "line_search" else [batches[i] for i in some] for some in order]
