@@ -15,7 +15,7 @@ from peers.shared import Given
 import jointtrack
 from jointtrack.detect.detector import Detector
 
-REPEATS = 3
+REPEATS = 2
 WARM_UP_FRAMES = 4
 
 

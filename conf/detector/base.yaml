@@ -2,7 +2,7 @@
 working_diameter: null # px that a cell spans for the network, or native; null shrinks cells over 10 px, large ones the most
 truncation: 0.4 # of the boundary distance, in cell diameters
 threshold: 0.22 # foreground probability for blobs
-outline: 0.37 # foreground probability for a clear cell's outline
+outline: 0.42 # foreground probability for a clear cell's outline
 leeway: 1 # how far doubt, size and the cell's track may move an outline; 0 for not at all
 
 megapixels: 40 # of working frames to draw crops from

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -113,3 +115,11 @@ def test_what_the_samples_agree_on_needs_no_decoding():
     )
     for name in ("cell", "shape", "divides", "transition"):
         assert getattr(whole, name) == pytest.approx(getattr(marginals(PROBLEM, CORE, samples), name))
+
+
+def test_half_a_cell_is_no_variant_of_the_whole():
+    problem = replace(PROBLEM, profile=np.array([[1], [1], [1], [1], [1], [2]]))
+
+    chances = marginals(problem, CORE, [sample((MERGED,))] * 3 + [sample((LEFT,), (RIGHT,))] * 2)
+
+    assert chances.cell[[LEFT, RIGHT, MERGED]].tolist() == [0.4, 0.4, 0.6]

@@ -15,7 +15,7 @@ from jointtrack.sampling.kernel import Kernel, jitable
 _SURE = 0.87  # the foreground probability of a typical pixel in a cell that is beyond doubt
 _SMALL = -0.4  # the log size, in typical cells, below which a cell is small
 # The logits by which a limit falls: per logit of doubt, and per e-fold of size that a cell lacks.
-_FOR_DOUBT, _BELOW_USUAL, _BELOW_TRACK = 0.6, 1.5, 3.5
+_FOR_DOUBT, _BELOW_USUAL, _BELOW_TRACK = 0.6, 1.5, 3.3
 _MOST_GROWTH = 0.3  # cell diameters
 
 # Where a pixel of the movie lies along an axis of the maps: the nearest, and the two to interpolate between.

@@ -1,9 +1,10 @@
 """Bayes-risk decoding (section 5.2), under a loss per object rather than per pixel.
 
 A sample marks each of its cells at its core piece, as the Cell Tracking Challenge's truth does. Against a
-sample, a cell is right if it holds exactly one mark, and a transition if the sample has it between the marked
-cells. The loss counts wrong and missed variables, so a variable that is right with probability p adds 1 − 2p
-to the risk: (5.7), summed over a cell's shape variants.
+sample, a cell is right if it holds exactly one mark, of a cell of about its size, and a transition if the
+sample has it between the marked cells. The loss counts wrong and missed variables, so an edge that is right
+with probability p adds 1 − 2p to the risk: (5.7), summed over a cell's shape variants. A missed cell counts
+for more than a false one.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ import numpy as np
 
 from jointtrack.joint.problem import NONE, SECOND, SOURCE, Problem, State, arrivals
 
+_ALIKE = 0.75  # the least ratio of sizes; or a part would pass for the whole, and for itself besides
+_MISSED = 4.0  # the loss of a missed cell, which also breaks its track, against 1 for a false one
 _OWN_SHAPE = 0.1  # among variants that are all right, prefer the one that was sampled most
 
 
@@ -39,7 +42,7 @@ def marginals(problem: Problem, core: np.ndarray, samples: list[State]) -> Margi
     cells = len(problem.frame)
     shape = np.mean([sample.cells for sample in samples], axis=0)
     used = np.flatnonzero(np.any([sample.transitions for sample in samples], axis=0))
-    members = problem.members.astype(np.int64)
+    members, size = problem.members.astype(np.int64), problem.profile.sum(axis=1)
     right, divides = np.zeros((2, cells))
     transition = np.zeros(len(problem.transitions))
     agree, comparable = np.zeros((2, len(problem.transitions), 2))
@@ -49,7 +52,9 @@ def marginals(problem: Problem, core: np.ndarray, samples: list[State]) -> Margi
         marks[core[on]] = np.column_stack([np.ones_like(on), on])
         count, marked = (members @ marks).T
         # Arrays have a last entry for NONE to index.
-        marked = np.append(np.where((count == 1) & (shape > 0), marked, NONE), NONE)
+        marked = np.where((count == 1) & (shape > 0), marked, NONE)
+        is_alike = np.minimum(size, size[marked]) > _ALIKE * np.maximum(size, size[marked])
+        marked = np.append(np.where(is_alike, marked, NONE), NONE)
         parent, is_mother = np.full(cells + 1, NONE), np.zeros(cells + 1, bool)
         row, target = arrivals(active)
         parent[target], is_mother[active[:, SOURCE]] = active[row, SOURCE], active[:, SECOND] != NONE
@@ -131,7 +136,9 @@ def risk(problem: Problem, marginals: Marginals) -> Problem:
     edges = 1 + (problem.transitions[:, SECOND] != NONE)
     return replace(
         problem,
-        cell_energy=(1 - 2 * marginals.cell + _OWN_SHAPE * (0.5 - marginals.shape)).astype(np.float32),
+        cell_energy=(1 - (1 + _MISSED) * marginals.cell + _OWN_SHAPE * (0.5 - marginals.shape)).astype(
+            np.float32
+        ),
         transition_energy=(edges * (1 - 2 * marginals.transition)).astype(np.float32),
         reach=0,
     )

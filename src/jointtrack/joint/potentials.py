@@ -19,7 +19,7 @@ KINDS = {"cell": 1, "link": 2, "division": 3}  # and how many candidates a varia
 CUTS = ("cut", "parting")  # optional terms, for whether a cell holds two that collided, or two sisters
 ALONE = "alone"  # an optional term that stands in for the cell's when each frame is decided by itself
 COSTS = ("cell", "appear", "vanish", "gap", "division", "feedback", "foreground")
-_LEANING = 0.5  # towards a cut, since two cells taken for one are the worse error
+_LEANING = 0.25  # towards a cut, since two cells taken for one are the worse error
 _AT_THE_EDGE = 0.3  # of the cost of appearing or vanishing, for a cell that is half out of view
 
 
