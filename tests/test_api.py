@@ -235,7 +235,7 @@ def test_same_seed_gives_the_same_files_on_one_thread_or_two(tmp_path, monkeypat
     one = files("one", threads=1, seed=0)
     assert files("two", threads=2, seed=0) == one
     assert files("other", threads=1, seed=1)["tracks.csv"] != one["tracks.csv"]
-    assert np.median([site.max() for site in sites]) > 4
+    assert np.median([site.max() for site, _ in sites]) > 4
 
 
 def test_saving_never_replaces_the_result_that_gave_the_masks(result, tmp_path, snapshot):

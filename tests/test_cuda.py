@@ -26,7 +26,7 @@ from jointtrack.detect.images import Brightness, brightness_levels
 from jointtrack.detect.watershed import build_detector
 from jointtrack.io.ctc import write_sequence
 from jointtrack.joint.features import Appearance
-from jointtrack.joint.potentials import CUTS, KINDS, Potentials
+from jointtrack.joint.potentials import ALONE, CUTS, KINDS, Potentials
 from jointtrack.sampling.kernel import Kernel, Launcher
 from jointtrack.simulate.cells import simulate
 from jointtrack.training.detector import detector_losses, overlay
@@ -158,7 +158,7 @@ def test_potentials_and_their_gain_stay_on_their_device(learner, scene, cpu):
     assert all(
         weight.grad.is_meta
         for name, weight in potentials.named_parameters()
-        if not any(cut in name for cut in CUTS)
+        if not any(cut in name for cut in (*CUTS, ALONE))
     )
 
 

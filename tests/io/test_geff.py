@@ -1,18 +1,25 @@
 import geff
 import numpy as np
 import pytest
+import torch
 from geff.validate.data import ValidationConfig
 
 from jointtrack.analysis.table import PROBABILITIES, object_table
 from jointtrack.core.lineage import Lineage
+from jointtrack.detect.pieces import Pieces
+from jointtrack.detect.runs import Runs
 from jointtrack.io.geff import write_geff
+from jointtrack.sampling.kernel import Launcher
 
 
 def table_of(rows, shape=(2, 9)):
     lineage = Lineage.from_ctc_rows(np.array(rows, int).reshape(-1, 4))
     masks = np.zeros((5, *shape), np.uint16)
     masks[lineage.frame, ..., lineage.label] = lineage.label.reshape(-1, *[1] * (len(shape) - 1))
-    return object_table(masks, lineage, None, dict.fromkeys(PROBABILITIES, np.ones(len(lineage))))
+    cpu = Launcher(torch.device("cpu"))
+    objects, piece = Pieces(Runs.of(masks, cpu).numbered()[0], cpu), np.arange(len(lineage)) + 1
+    columns = dict.fromkeys(PROBABILITIES, np.ones(len(lineage)))
+    return object_table(objects, piece, lineage, masks.ndim - 1, None, columns)
 
 
 @pytest.mark.parametrize("shape", [(2, 9), (2, 2, 9)])

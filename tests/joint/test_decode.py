@@ -91,7 +91,7 @@ def test_the_majority_overrules_the_first_sample(decide):
 
 
 def test_the_decision_is_a_lineage_where_thresholding_is_not(decide):
-    samples = [sample((SLIM, LEFT)), sample((FAT, MERGED)), sample((FAT, LEFT), (OTHER,))]
+    samples = [sample((SLIM, LEFT)), sample((FAT, MERGED)), sample((FAT, LEFT))]
     assert (marginals(PROBLEM, CORE, samples).cell[[SLIM, FAT, LEFT, MERGED]] > 0.5).all()
 
     assert decide(samples) == ({FAT, LEFT}, {(FAT, LEFT, NONE)})

@@ -15,7 +15,7 @@ _CHUNK = 2**22  # pixels that are in memory at once
 
 @jitable
 def _margin(level: int, limit: int) -> int:
-    return min(max(INSIDE + level - limit, 0), 255)
+    return min(max(level - limit + INSIDE, 0), 255)
 
 
 @Kernel

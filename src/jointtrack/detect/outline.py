@@ -19,7 +19,7 @@ _FOR_DOUBT, _BELOW_USUAL, _BELOW_TRACK = 0.6, 1.5, 3.3
 _MOST_GROWTH = 0.3  # cell diameters
 
 # Where a pixel of the movie lies along an axis of the maps: the nearest, and the two to interpolate between.
-SAMPLE = np.dtype([("nearest", "i4"), ("low", "i4"), ("high", "i4"), ("share", "f4")], align=True)
+SAMPLE = np.dtype([("nearest", "i4"), ("low", "i4"), ("high", "i4"), ("share", "f8")], align=True)
 
 
 def _samples(coarse: int, fine: int) -> np.ndarray:
