@@ -14,7 +14,7 @@ NO_DECREASE = ["learner.steps=0", "learner.confidence=null"]
 RELEARNED = {
     "thesis-terms": ["experiment=thesis"],
     "thesis-terms-logistic": ["experiment=thesis", *NO_DECREASE],
-    "logistic": ["experiment=ctc", *NO_DECREASE],
+    "decrease": ["experiment=ctc", "learner.steps=200", "learner.confidence=null"],
 }
 
 
@@ -36,7 +36,7 @@ STEPS = {
     "the same without expected loss decrease": Arm("thesis-terms-logistic", THESIS),
     "+ our terms and features": Arm("model", THESIS, {"leeway": 0, "outline": 0.5}),
     "+ our moves and requests": Arm("model", {}, {"leeway": 0, "outline": 0.5}),
-    "+ our outlines, without expected loss decrease": Arm("logistic"),
+    "+ our outlines, with expected loss decrease": Arm("decrease"),
 }
 
 

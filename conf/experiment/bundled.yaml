@@ -1,6 +1,8 @@
 # @package _global_
 # The model that ships in the package, from simulated movies alone.
 steps: 3000
+learner:
+  steps: 200
 data:
   simulated: 16
   border: 0

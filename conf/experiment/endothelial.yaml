@@ -11,6 +11,7 @@ data:
 tracker:
   divisions: 0
 learner:
+  steps: 200
   megapixels: 8 # nested floods are several times more candidates than a network gives
   potentials:
     features:

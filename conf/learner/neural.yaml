@@ -41,6 +41,6 @@ prior: 0.5 # the weight of the squared weights, against the log-likelihood
 # Expected loss decrease
 optimizer: adam # or line_search, the thesis's
 lr: 0.001
-steps: 200 # 0 leaves it out
+steps: 0 # 200 suits it; see docs/training.md for why it is left out
 check_every: 40 # steps between checks on held-back frames
 batch_size: 256 # sampler steps; an Adam step takes four such batches
