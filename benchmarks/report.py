@@ -21,7 +21,7 @@ def _markdown(table: pd.DataFrame) -> str:
     def text(column: str, value: object) -> str:
         if isinstance(value, str) or pd.isna(value):
             return value if isinstance(value, str) else "–"
-        if column in SHARES or column == "AUC":
+        if column in SHARES or column in ("AUC", "Ratio"):
             return f"{value:.3f}"
         return f"{value:.2f}" if re.search("ratio|seconds|share", column, re.I) else f"{value:,.0f}"
 
