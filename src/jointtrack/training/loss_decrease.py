@@ -62,7 +62,9 @@ class LossDecreaseTraining(pl.LightningModule):
         return torch.optim.Adam(groups, self.lr)
 
     def gain(self, steps: Steps) -> Tensor:
-        change = steps.change * energies(self.potentials, steps.evidence, steps.relief)[steps.variable]
+        # The gradient of plain indexing is added up in an order that depends on the threads.
+        values = energies(self.potentials, steps.evidence, steps.relief).index_select(0, steps.variable)
+        change = steps.change * values
         energy = torch.zeros_like(steps.gain).index_add(0, steps.proposal, change)
         return expected_gain(energy, steps.gain, steps.step, steps.count)
 
