@@ -8,19 +8,9 @@ import numpy as np
 
 from jointtrack.joint.features import Variables, feature, foreground, size
 
-_FRAMES = 6
-
-
-def _path(v: Variables, side: int) -> np.ndarray:
-    """Shape (frames + 1, variables), from the cell backwards (0) or forwards (1)."""
-    path = [v.ids[:, 0]]
-    for _ in range(_FRAMES):
-        path.append(v.of.likely[side].take(path[-1]))
-    return np.stack(path)
-
 
 def _sizes(v: Variables, side: int) -> np.ndarray:
-    return v.of.log_size.take(_path(v, side)[1:]) - size(v)
+    return v.of.log_size.take(v.paths[side][1:]) - size(v)
 
 
 @feature
@@ -51,11 +41,11 @@ def most_size_around(v: Variables) -> np.ndarray:
 @feature
 def foreground_around(v: Variables) -> np.ndarray:
     level = v.of.mean("foreground")
-    return sum(level.take(_path(v, side)[1:]).mean(axis=0) for side in (0, 1)) / 2 - foreground(v)
+    return sum(level.take(path[1:]).mean(axis=0) for path in v.paths) / 2 - foreground(v)
 
 
 @feature
 def path_step(v: Variables) -> np.ndarray:
     """The longest step nearby, on the calmer side. Noise has no path of its own, and jumps to another's."""
-    steps = [v.of.distance(path[:2], path[1:3]).max(axis=0) for path in (_path(v, 0), _path(v, 1))]
+    steps = [v.of.distance(path[:2], path[1:3]).max(axis=0) for path in v.paths]
     return np.log(0.05 + np.minimum(*steps))

@@ -12,12 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from jointtrack.core.geometry import edge_distance
+from jointtrack.core.lineage import follow
 from jointtrack.core.registry import Registry
 from jointtrack.detect.candidates import Origin
 from jointtrack.detect.images import BRIGHTNESS_LEVELS
 from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP
 from jointtrack.joint.neighbours import Neighbourhood
 
+_PATH_FRAMES = 6
 _JITTER = 0.05  # in diameters: smaller steps say little
 
 
@@ -106,6 +108,11 @@ class Variables:
 
     def mean(self, total: str, count: str | None = None) -> np.ndarray:
         return self.of_cell(self.of.mean(total, count))
+
+    @cached_property
+    def paths(self) -> list[np.ndarray]:
+        """Backwards and forwards, each of shape (frames + 1, variables): the cell and its likely track."""
+        return [follow(step, self._ends[0], _PATH_FRAMES + 1) for step in self.of.likely]
 
     @cached_property
     def shared(self) -> np.ndarray:
