@@ -10,12 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from jointtrack import api
+from jointtrack.api import joint
+from jointtrack.config import compose
+from jointtrack.core.backend import choose_device
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.detect.maps import Maps
 from jointtrack.io.ctc import read_truth
+from jointtrack.io.movie import read_movie
+from jointtrack.pipeline.model import Model
+from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.tracking import Tracking
+from jointtrack.sampling.kernel import Launcher
 
 ROOT = Path(__file__).parents[1]
 BORDERS = {"DIC-C2DH-HeLa": 50, "Fluo-N2DH-SIM+": 0, "Fluo-N2DL-HeLa": 25, "PhC-C2DL-PSC": 25}
@@ -40,7 +46,7 @@ class Case:
         return BORDERS[self.name]
 
     def movie(self, sequence: str | None = None) -> Movie:
-        return api.read_movie(self.data / self.name / (sequence or self.tracked))
+        return read_movie(self.data / self.name / (sequence or self.tracked))
 
     def truth(self, sequence: str | None = None) -> Truth:
         return read_truth(self.data / self.name / f"{sequence or self.tracked}_GT")
@@ -56,15 +62,13 @@ class Case:
         """New potentials for the cached detector."""
         self.train(model, f"init='{self.folder / 'detector'}'", "stages=[potentials]", *options)
 
-    def model(self, name: str = "model") -> api.Model:
-        return api.Model.load(self.folder / name)
+    def model(self, name: str = "model") -> Model:
+        return Model.load(self.folder / name)
 
-    def tracking(self, model: api.Model, **options: Any) -> Tracking:
-        settings = api.check(
-            api.TrackSettings, api.compose("track", values={"border": self.border, **options})
-        )
-        device = api.choose_device(settings.device)
-        return Tracking(model.to(device), settings, api.Launcher(device), api.Recorder(quiet=True))
+    def tracking(self, model: Model, **options: Any) -> Tracking:
+        settings = joint.check_tracking(compose("track", values={"border": self.border, **options}))
+        device = choose_device(settings.device)
+        return Tracking(model.to(device), settings, Launcher(device), Recorder(quiet=True))
 
     def array(self, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
         if not (path := self.folder / f"{name}.npy").exists():

@@ -20,9 +20,11 @@ from scipy import ndimage
 
 import jointtrack
 from jointtrack import api
+from jointtrack.config import compose
 from jointtrack.core.movie import Movie
 from jointtrack.io.ctc import read_truth
 from jointtrack.io.movie import read_movie
+from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.result import Result
 from jointtrack.simulate.cells import simulate
 
@@ -37,10 +39,10 @@ PSC_BORDER, PSC_SCORED_FRAMES = 25, 20
 
 def trained(folder: Path, options: list[str], **values: Any) -> Path:
     if not folder.exists():
-        config = api.compose("train", ["experiment=endothelial", *options], {"output": folder, **values})
+        config = compose("train", ["experiment=endothelial", *options], {"output": folder, **values})
         api.train_with(config, time.monotonic())
     seconds = json.loads((folder / "run.json").read_text())["seconds"]["total"]
-    print(f"{folder.name}: trained in {seconds:.0f} s; {api.Model.load(folder).detector.settings.options}")
+    print(f"{folder.name}: trained in {seconds:.0f} s; {Model.load(folder).detector.settings.options}")
     return folder
 
 

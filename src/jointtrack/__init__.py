@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from jointtrack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from jointtrack.api import Model, Result, segment, track, train
+    from jointtrack.api import Result, segment, track, train
     from jointtrack.evaluation import evaluate
+    from jointtrack.pipeline.model import Model
 
 __all__ = ["InputError", "Model", "Result", "evaluate", "segment", "track", "train"]
+_HOMES = {"evaluate": "evaluation", "Model": "pipeline.model"}
 
 
 def __getattr__(name: str) -> Any:
     # PyTorch and numba take seconds to import, so they wait until they are needed.
     if name not in __all__:
         raise AttributeError(f"module 'jointtrack' has no attribute '{name}'")
-    return getattr(import_module("jointtrack.evaluation" if name == "evaluate" else "jointtrack.api"), name)
+    return getattr(import_module(f"jointtrack.{_HOMES.get(name, 'api')}"), name)

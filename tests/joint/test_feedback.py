@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 
-from jointtrack import api
+from jointtrack.api import joint
+from jointtrack.config import compose
 from jointtrack.core.movie import Movie
 from jointtrack.detect.given import given_candidates
+from jointtrack.pipeline.model import BUNDLED, Model
+from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.tracking import Tracking
 
 
 @pytest.fixture
@@ -11,8 +15,8 @@ def doubts_about(cpu):
     """What the tracker would ask about given masks, and the frame of each candidate."""
 
     def doubts_about(masks, **options):
-        settings = api.check(api.TrackSettings, api.compose("track", values={"tracker": options}))
-        tracking = api.Tracking(api.Model.load(api.BUNDLED), settings, cpu, api.Recorder())
+        settings = joint.check_tracking(compose("track", values={"tracker": options}))
+        tracking = Tracking(Model.load(BUNDLED), settings, cpu, Recorder())
         tracker = tracking.tracker(given_candidates(Movie(masks), None, cpu)[0], feedback=False)
         return tracker.doubts(tracker.find_mode().state, np.zeros(0, int)), tracker.candidates.frame
 

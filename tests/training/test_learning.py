@@ -5,13 +5,18 @@ import numpy as np
 import pytest
 import torch
 
-from jointtrack import api
 from jointtrack.analysis.scores import score
+from jointtrack.api import joint
+from jointtrack.config import compose
 from jointtrack.detect.outline import draw_cells
 from jointtrack.detect.pieces import Pieces
 from jointtrack.joint.graph import transitions as all_transitions
 from jointtrack.joint.problem import NONE
 from jointtrack.pipeline.cells import label_tracks
+from jointtrack.pipeline.model import BUNDLED, Model
+from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.tracking import Tracking
+from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate import scenes
 from jointtrack.simulate.cells import simulate
 from jointtrack.training import matching
@@ -28,13 +33,13 @@ from jointtrack.training.steps import Lesson
 def solved():
     """A crowded movie, solved by the bundled model with costs that make it err."""
     movie, truth = simulate("crowded", seed=3)
-    model, launcher = api.Model.load(api.BUNDLED), api.Launcher(torch.device("cpu"))
+    model, launcher = Model.load(BUNDLED), Launcher(torch.device("cpu"))
     model.potentials.costs.data = torch.tensor([2.0, 1, 1, 4, 6, 3, 0])
     window = matching.Window(
         Annotated("", movie, truth, [], 0), range(len(movie.frames)), model.detector.maps(movie)
     )
-    settings = api.check(api.TrackSettings, api.compose("track", ["tracker.samples=0", "max_gap=0"]))
-    tracking = api.Tracking(model, settings, launcher, api.Recorder())
+    settings = joint.check_tracking(compose("track", ["tracker.samples=0", "max_gap=0"]))
+    tracking = Tracking(model, settings, launcher, Recorder())
     return window, Lesson(window, tracking.tracker(model.detector.candidates(window.maps, launcher)))
 
 
@@ -149,7 +154,7 @@ def test_the_potentials_end_as_at_their_clearly_best_check(solved, losses, kept)
 
 def test_a_mirror_image_makes_lonely_cells_collide():
     movie, truth = scenes.faint_cell(contrast=1)
-    detector, launcher = api.Model.load(api.BUNDLED).detector, api.Launcher(torch.device("cpu"))
+    detector, launcher = Model.load(BUNDLED).detector, Launcher(torch.device("cpu"))
     lonely = matching.Window(
         Annotated("", movie, truth, [], 0), range(len(movie.frames)), detector.maps(movie)
     )

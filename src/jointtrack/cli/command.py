@@ -72,14 +72,14 @@ def _track(args: argparse.Namespace, options: list[str]) -> None:
         raise InputError("Two movies have the same name, and would share a result folder. Track them apart.")
     from jointtrack import api
     from jointtrack.cli import jobs
-    from jointtrack.config import check
     from jointtrack.core.backend import choose_device
-    from jointtrack.pipeline.model import BUNDLED, Model
+    from jointtrack.pipeline.stored import system_of
 
-    check(api.TrackSettings, config)
+    api.tracker(config).check_tracking(config)
     if len(names) > 1 and any(config[key] and "{name}" not in config[key] for key in ("masks", "truth")):
         raise InputError("With several movies, --masks and --truth need {name}, as in 'masks/{name}.tif'.")
-    Model.load(BUNDLED if config["model"] is None else config["model"])  # say so once, not for each movie
+    if config["model"] is not None:
+        system_of(config["model"])  # say once that it does not open, not for each movie
     choose_device(config["device"])
     parent = folder_for_several(args.output) if len(names) > 1 else None
     failed = False

@@ -4,14 +4,13 @@ from dataclasses import asdict
 from typing import Any
 
 from jointtrack import api
+from jointtrack.api.inputs import read
 from jointtrack.cli.console import print_scores
-from jointtrack.config import check
 from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import write_masks
 from jointtrack.io.folder import check_output, growing, write_run
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import spare_sources
-from jointtrack.simulate.cells import simulate
 
 _BUNDLED_NOTICE = (
     "The bundled model knows only simulated nuclei of about 20 px. Train a model for real cells."
@@ -19,36 +18,37 @@ _BUNDLED_NOTICE = (
 
 
 def track(config: dict[str, Any]) -> None:
-    settings = check(api.TrackSettings, config)
+    tracker = api.tracker(config)
+    settings = tracker.check_tracking(config)
     movie: Any = settings.input
     truth: Any = settings.truth
     if settings.input is None and settings.masks is None:
         print("No input: tracking a simulated movie.")
-        movie, truth = simulate("cells", settings.seed)
+        movie, truth = tracker.demo(settings.seed)
     elif settings.output is None:
         raise InputError("output is not set. Name a folder for the result: output=DIR.")
     if settings.output is not None:
         spare_sources(settings.output, config)
         check_output(settings.output, settings.overwrite)
-    result = api.track_with(settings, movie, settings.model, settings.masks, truth)
+    result = tracker.track(config, movie, settings.model, settings.masks, truth)
     if settings.output is not None:
         result.save(settings.output, settings.overwrite)
     print(f"{settings.output or 'Found'}: {result}")
     print_scores(result.scores or {})
-    if settings.input and not (settings.model or settings.masks):
+    if settings.tracker.name == "joint" and settings.input and not (settings.model or settings.masks):
         print(_BUNDLED_NOTICE)
 
 
 def segment(config: dict[str, Any]) -> None:
-    settings, recorder = check(api.TrackSettings, config), Recorder()
+    settings, recorder = api.tracker(config).check_tracking(config), Recorder()
     if settings.masks is not None or settings.truth is not None:
         raise InputError("segment takes neither masks nor truth. Use 'jointtrack track' for those.")
     output = str(settings.output)
     spare_sources(output, config)
     check_output(output, settings.overwrite)
     with recorder.stage("segment"):
-        movie = api.read(settings.input, settings)
-        masks = api.segment_with(settings, movie, settings.model)
+        movie = read(settings.input, settings)
+        masks = api.segment_with(config, movie, settings.model)
     with growing(output, settings.overwrite) as folder:
         write_masks(folder, masks, movie.digits)
         write_run(folder, {"config": asdict(settings), **recorder.record()})
@@ -61,7 +61,5 @@ def train(config: dict[str, Any], started: float) -> None:
     if config.get("output") is None:
         raise InputError("output is not set. Name a folder for the model: output=DIR.")
     model = api.train_with(config, started)
-    print(
-        f"{config['output']}/model.pt: {model.record['detector_steps']} detector steps. On held-back frames:"
-    )
+    print(f"{config['output']}/model.pt: {model.summary}")
     print_scores(model.record["held_back"])

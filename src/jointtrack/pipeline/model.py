@@ -1,17 +1,16 @@
-"""A trained model, and its file: tensors and plain data with a format number."""
+"""A trained model of the joint tracker."""
 
-import warnings
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from jointtrack.core.errors import InputError
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.watershed import build_detector
 from jointtrack.joint.confidence import Confidence, ConfidenceSettings
 from jointtrack.joint.potentials import Potentials, PotentialSettings
+from jointtrack.pipeline.stored import opened
 
 FORMAT = 2
 BUNDLED = Path(__file__).with_name("bundled.pt")
@@ -37,6 +36,11 @@ class Model:
     record: dict[str, Any] = field(default_factory=dict)
     confidence: Confidence | None = None
 
+    @property
+    def summary(self) -> str:
+        """What training prints, before the scores."""
+        return f"{self.record['detector_steps']} detector steps. On held-back frames:"
+
     def _parts(self) -> dict[str, Detector | Potentials | Confidence]:
         parts: dict[str, Any] = {name: getattr(self, name) for name in _PARTS}
         return {name: part for name, part in parts.items() if part is not None}
@@ -59,26 +63,11 @@ class Model:
     @classmethod
     def load(cls, path: str | Path) -> "Model":
         """Open a model file, or the one in a training run's folder. Nothing in it is run."""
-        path = model_file(path)
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about foreign pickles, which are then refused
-                stored = dict(torch.load(path, map_location="cpu", weights_only=True).items())
-            if stored["format"] > FORMAT:
-                raise InputError(
-                    f"{path} has model format {stored['format']}. Upgrade jointtrack to open it."
-                )
+        with opened(path, "joint", FORMAT) as stored:
             if stored["format"] == 1:
                 _upgrade(stored)
             parts = {name: _build(name, **stored[name]) for name in _PARTS if name in stored}
             return cls(**parts, max_step=stored["max_step"], record=stored["record"])
-        except InputError:
-            raise
-        except PermissionError as error:
-            raise InputError(f"The model {path} cannot be read: {error.strerror}.") from error
-        except Exception as error:  # unpickling a damaged file can raise anything
-            raise InputError(
-                f"{path} is not a whole jointtrack model. Give a model.pt from training."
-            ) from error
 
 
 def _build(name: str, settings: dict[str, Any], weights: dict[str, torch.Tensor]) -> Any:
@@ -94,11 +83,3 @@ def _upgrade(stored: dict[str, Any]) -> None:
     potentials = stored["potentials"]
     potentials["settings"]["costs"]["foreground"] = 0.0
     potentials["weights"]["costs"] = torch.cat([potentials["weights"]["costs"], torch.zeros(1)])
-
-
-def model_file(path: str | Path) -> Path:
-    path = Path(path).expanduser()
-    path = path / "model.pt" if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(f"The model {path} does not exist. Give a model.pt from training.")
-    return path

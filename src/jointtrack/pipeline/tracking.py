@@ -1,12 +1,10 @@
 """From a movie, or masks, and a model to tracked cells."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
 
-from jointtrack.core.errors import InputError
+from jointtrack.core.limits import Count, Gap, Positive
 from jointtrack.core.movie import Movie
 from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.given import given_candidates
@@ -20,11 +18,6 @@ from jointtrack.pipeline.cells import Tracked, label_frames, label_tracks
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.sampling.kernel import Launcher
-
-Positive = Annotated[float, Gt(0), Le(1e9)]
-Count = Annotated[int, Ge(0)]
-Gap = Annotated[int, Ge(0), Le(50)]
-Device = Literal["auto", "cpu", "cuda"]
 
 _AROUND = 2  # frames on either side whose sizes bear on an outline
 _FASTEST = 5  # a cell may always move this many typical steps of its movie
@@ -65,11 +58,6 @@ class Tracking:
 
     def of_masks(self, masks: Movie, movie: Movie | None) -> Tracked:
         """Link the given objects, whose pixels stay as they are."""
-        if movie is not None and movie.frames.shape != masks.frames.shape:
-            raise InputError(
-                f"The masks have shape {masks.frames.shape}, but the movie has {movie.frames.shape}. "
-                "Give the masks of this movie."
-            )
         with self.recorder.stage("candidates"):
             candidates, input_label = given_candidates(masks, movie, self.launcher)
         solution = self._solve(candidates, feedback=False)

@@ -11,8 +11,9 @@ from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.io.folder import growing, write_run
 from jointtrack.joint.potentials import Potentials
-from jointtrack.pipeline.model import Model, model_file
+from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.stored import model_file
 from jointtrack.training.budget import Budget
 from jointtrack.training.confidence_stage import held_back_scores, learn_confidence
 from jointtrack.training.data import load_sequences

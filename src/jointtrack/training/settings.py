@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Lt, MinLen
+from annotated_types import Ge, Lt, MinLen
 
+from jointtrack.core.limits import AtLeastOne, Count, Device, Gap, Positive, Share
 from jointtrack.joint.confidence import ConfidenceSettings
 from jointtrack.joint.potentials import PotentialSettings
 from jointtrack.joint.tracker import TrackerSettings
-from jointtrack.pipeline.tracking import Count, Device, Gap, Positive
 from jointtrack.training.augment import Augmentation
-
-Share = Annotated[float, Gt(0), Lt(1)]
-AtLeastOne = Annotated[int, Ge(1)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,93 @@
+"""What users call. Both front ends do too.
+
+Each system has a module here that takes a composed config. It offers those that suit it of:
+
+- `check_tracking(config)`, which refuses bad options, and returns them as `Options`;
+- `track(config, movie, model, masks, truth)`, and `demo(seed)`, a simulated movie with its truth;
+- `segment(config, movie, model)`;
+- `train(config, started)`, where `minutes` count from `started`, on `time.monotonic`.
+"""
+
+import os
+import time
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jointtrack.config import compose
+from jointtrack.core.errors import InputError
+from jointtrack.pipeline.result import Result, spare_sources
+
+if TYPE_CHECKING:
+    from jointtrack.pipeline.model import Model
+
+SYSTEMS = ("joint", "particles", "conservation", "shape")
+
+
+def track(
+    movie: Any, model: Any = None, masks: Any = None, seed: int = 0, truth: Any = None, **options: Any
+) -> Result:
+    """Segment and track a movie, or link given masks.
+
+    Args:
+        movie: A TIFF stack or folder, or a NumPy, torch, zarr or dask array. May be None if there are masks.
+        model: A `Model` or its file; by default the bundled one, which knows simulated nuclei only.
+        masks: Label images to link, in the same forms as the movie.
+        seed: The same seed gives the same result.
+        truth: A Cell Tracking Challenge truth folder to score against.
+        options: Any option of conf/track.yaml, such as `border=25` or `tracker={"samples": 50}`.
+    """
+    given = {"input": movie, "model": model, "masks": masks, "truth": truth}
+    paths = {name: value for name, value in given.items() if isinstance(value, str | os.PathLike)}
+    config = _composed({**options, **paths, "seed": seed})
+    return tracker(config).track(config, movie, model, masks, truth)
+
+
+def segment(movie: Any, model: Any = None, **options: Any) -> np.ndarray:
+    """The detector's own masks, frame by frame. Arguments are as for `track`."""
+    return segment_with(_composed(options), movie, model)
+
+
+def train(data: str | Path, minutes: float = 10, **options: Any) -> "Model":
+    """Train on a folder in Cell Tracking Challenge layout.
+
+    Args:
+        data: The folder.
+        minutes: Bounds the whole run, unless `steps` is given.
+        options: Any option of conf/train.yaml, such as `output="run"` or `**{"data.train": ["01"]}`.
+    """
+    started = time.monotonic()
+    return train_with(compose("train", values={**options, "data.root": data, "minutes": minutes}), started)
+
+
+def tracker(config: dict[str, Any]) -> Any:
+    """The module of the tracker that a config chooses."""
+    section = config.get("tracker")
+    return _system(section.get("name") if isinstance(section, dict) else section, SYSTEMS[:-1])
+
+
+def segment_with(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
+    return tracker(config).segment(config, movie, model)
+
+
+def train_with(config: dict[str, Any], started: float) -> Any:
+    """A config with no tracker trains a shape prior."""
+    if isinstance(config.get("output"), str):
+        spare_sources(config["output"], config)
+    return (tracker(config) if "tracker" in config else _system("shape")).train(config, started)
+
+
+def _system(name: Any, choices: tuple[str, ...] = SYSTEMS) -> Any:
+    if name not in choices:
+        raise InputError(f"tracker={name} is unknown. Choose from {', '.join(choices)}.")
+    return import_module(f"{__name__}.{name}")  # each takes seconds to import
+
+
+def _composed(options: dict[str, Any]) -> dict[str, Any]:
+    if written := {"output", "overwrite"} & set(options):
+        raise InputError(
+            f"{min(written)} is no option here. Call result.save(folder, overwrite) on the result."
+        )
+    return compose("track", values=options)

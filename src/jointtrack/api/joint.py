@@ -1,0 +1,91 @@
+"""The joint tracker, from a composed config."""
+
+import copy
+import os
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jointtrack.analysis.scores import score
+from jointtrack.analysis.table import object_table
+from jointtrack.api.inputs import Options, read, read_cells
+from jointtrack.config import check
+from jointtrack.core.backend import choose_device
+from jointtrack.core.errors import InputError
+from jointtrack.core.movie import Movie
+from jointtrack.core.truth import Truth
+from jointtrack.pipeline.model import BUNDLED, Model
+from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.result import Result
+from jointtrack.pipeline.tracking import Tracking, TrackingOptions
+from jointtrack.sampling.kernel import Launcher
+from jointtrack.simulate.cells import simulate
+
+
+@dataclass(frozen=True)
+class Settings(Options, TrackingOptions):
+    pass
+
+
+def check_tracking(config: dict[str, Any]) -> Settings:
+    return check(Settings, config)
+
+
+def demo(seed: int) -> tuple[Movie, Truth]:
+    return simulate("cells", seed)
+
+
+def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any) -> Result:
+    settings, recorder = check_tracking(config), Recorder()
+    with recorder.stage("read"):
+        movie, masks, truth = read_cells(settings, movie, masks, truth)
+        steps = tracking(model, settings, recorder)
+    tracked = steps.of_movie(movie) if masks is None else steps.of_masks(masks, movie)
+    source = movie or masks
+    with recorder.stage("measure"):
+        calibration = source.pixel_size, source.frame_interval
+        table = object_table(
+            tracked.objects,
+            tracked.piece,
+            tracked.lineage,
+            len(source.shape),
+            movie,
+            tracked.columns,
+            *calibration,
+        )
+    scores = None if truth is None else score(tracked.masks, tracked.lineage, truth)
+    return Result(tracked.masks, tracked.lineage, table, scores, asdict(settings), recorder, source.digits)
+
+
+def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
+    settings = check_tracking(config)
+    movie, steps = read(movie, settings), tracking(model, settings, Recorder(quiet=True))
+    return steps.segment(steps.model.detector.maps(movie), movie.shape)
+
+
+def train(config: dict[str, Any], started: float) -> Model:
+    from jointtrack.training import run, settings  # Lightning and kornia take seconds to import
+
+    return run.train(check(settings.TrainingSettings, config), started)
+
+
+def tracking(model: Any, settings: Settings, recorder: Recorder) -> Tracking:
+    return Tracking(_model(model, settings), settings, Launcher(choose_device(settings.device)), recorder)
+
+
+def _model(model: Any, settings: Settings) -> Model:
+    """On the chosen device. The caller's stays as it is."""
+    model = BUNDLED if model is None else model
+    if not isinstance(model, Model | str | os.PathLike):
+        raise InputError(
+            f"The model is of type {type(model).__name__}. Give a Model, or the path of a model.pt."
+        )
+    device = choose_device(settings.device)
+    if not isinstance(model, Model):
+        model = Model.load(os.fspath(model))
+    elif settings.cell_diameter or model.potentials.costs.device != device:
+        model = copy.deepcopy(model)
+    if settings.cell_diameter:
+        model.detector.settings = replace(model.detector.settings, cell_diameter=settings.cell_diameter)
+    return model.to(device)
