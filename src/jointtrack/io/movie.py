@@ -27,7 +27,7 @@ def read_movie(
     """Read one channel of a movie.
 
     Args:
-        source: The path of a TIFF stack or folder, a `Movie`, or a NumPy, torch, zarr or dask array.
+        source: The path of an image file or folder, a `Movie`, or a NumPy, torch, zarr or dask array.
         axes: A letter of TZCYX per axis, where the source's own are missing or wrong.
         channel: Counted from 0; needed if there are several.
         pixel_size: In µm: one number for y and x, or one per spatial axis. Overrides the metadata.

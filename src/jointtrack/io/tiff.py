@@ -1,4 +1,4 @@
-"""TIFF stacks, and folders with a TIFF file per frame."""
+"""TIFF stacks, and folders with an image file per frame."""
 
 import logging
 import re
@@ -15,6 +15,7 @@ import tifffile
 from jointtrack.core.errors import InputError
 from jointtrack.io.axes import SAMPLES, UNKNOWN
 from jointtrack.io.calibration import Calibration, read_calibration
+from jointtrack.io.picture import PICTURES, is_picture, read_picture
 
 # tifffile only logs these, and returns fewer frames or black ones.
 DAMAGE = re.compile(
@@ -33,21 +34,25 @@ class Stored:
 
 
 def read_tiff(path: Path) -> Stored:
-    """Read a stack, or a folder of frames."""
+    """Read a stack, or a folder of frames. Pictures beside TIFF files are taken for previews."""
     if not path.exists():
-        raise InputError(f"{path} does not exist. Give a TIFF stack or a folder of TIFF files.")
+        raise InputError(f"{path} does not exist. Give a TIFF stack or a folder of frames.")
     if not path.is_dir():
         return _read_stack(path)
-    files = list_tiffs(path)
+    files = list_tiffs(path) or list_images(path, PICTURES)
     if not files:
-        raise InputError(f"{path} holds no .tif or .tiff files. Give the folder that holds the frames.")
+        raise InputError(f"{path} holds no .tif or .png files. Give the folder that holds the frames.")
     return _read_stack(files[0]) if len(files) == 1 else _read_frames(files)
 
 
 def list_tiffs(folder: Path) -> list[Path]:
-    """The TIFF files in a folder, t2 before t10, without hidden ones."""
+    return list_images(folder, (".tif", ".tiff"))
+
+
+def list_images(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    """The files of these types in a folder, t2 before t10, without hidden ones."""
     try:
-        files = [file for file in folder.iterdir() if file.suffix.lower() in (".tif", ".tiff")]
+        files = [file for file in folder.iterdir() if file.suffix.lower() in suffixes]
     except OSError as error:
         raise InputError(f"{folder} cannot be listed: {error.strerror}. Give a readable folder.") from error
     visible = (file for file in files if not file.name.startswith("."))
@@ -56,6 +61,8 @@ def list_tiffs(folder: Path) -> list[Path]:
 
 def read_image(path: Path) -> np.ndarray:
     """The pixels of one file."""
+    if is_picture(path):
+        return read_picture(path)[0]
     with _opened(path) as file:
         return file.asarray()
 
@@ -139,6 +146,8 @@ def _axes(series: tifffile.TiffPageSeries) -> str:
 
 
 def _read_stack(path: Path) -> Stored:
+    if is_picture(path):
+        return Stored(*read_picture(path))
     with _opened(path) as file:
         series = file.series
         axes = _axes(series[0])
@@ -162,8 +171,11 @@ def _read_stack(path: Path) -> Stored:
 
 def _read_frames(files: list[Path]) -> Stored:
     digits = _check_numbering(files)
-    with _opened(files[0]) as file:
-        axes, calibration = _axes(file.series[0]), read_calibration(file)
+    if is_picture(files[0]):
+        axes, calibration = read_picture(files[0])[1], Calibration()
+    else:
+        with _opened(files[0]) as file:
+            axes, calibration = _axes(file.series[0]), read_calibration(file)
     if "T" in axes:
         raise InputError(
             f"{files[0]} is a movie of its own, not a frame. Give that file instead of its folder."
