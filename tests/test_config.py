@@ -1,10 +1,19 @@
 import pytest
 
 from jointtrack import InputError
-from jointtrack.config import CONF, check, compose
+from jointtrack.config import check, compose
 from jointtrack.training.settings import TrainingSettings
 
-CHOICES = [f"{file.parent.name}={file.stem}" for file in sorted(CONF.glob("*/*.yaml")) if file.stem != "base"]
+# The other systems' tests check their own.
+JOINT = {
+    "data": "ctc",
+    "detector": "multiresolution unet watershed window",
+    "experiment": "bundled ctc dic_hela endothelial fluo_hela gowt1 msc psc sim thesis u373 window_sweep",
+    "learner": "gaussian neural",
+    "tracker": "joint thesis",
+    "trainer": "ddp default",
+}
+CHOICES = [f"{group}={name}" for group, names in JOINT.items() for name in names.split()]
 
 
 @pytest.mark.parametrize("choice", CHOICES)

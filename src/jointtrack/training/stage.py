@@ -1,7 +1,5 @@
 """What the stages of a training run share."""
 
-import logging
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +7,12 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import TensorBoardLogger
-from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from torch.utils.data import DataLoader
 
-from jointtrack.core.errors import InputError
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
 from jointtrack.sampling.kernel import Launcher
+from jointtrack.training.fitting import fit
 from jointtrack.training.sequences import Annotated
 from jointtrack.training.settings import TrainingSettings
 
@@ -40,34 +36,4 @@ class Run:
         return Tracking(model, options, Launcher(self.device), Recorder(quiet=True))
 
     def fit(self, module: pl.LightningModule, data: Any, held_back: Any = None, **options: Any) -> None:
-        """Train on ready-made batches, on one device unless `options` say otherwise."""
-        logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
-        defaults = {
-            "accelerator": self.device.type,
-            "devices": 1,
-            "logger": self.logger or False,
-            "max_epochs": -1,
-            "log_every_n_steps": 10,
-            "num_sanity_val_steps": 0,
-            "enable_checkpointing": False,
-            "enable_model_summary": False,
-            "enable_progress_bar": False,
-        }
-        loaders: list[Any] = [
-            DataLoader(batches, batch_size=None, collate_fn=_as_is)
-            for batches in (data, held_back)
-            if batches
-        ]
-        with warnings.catch_warnings():
-            # Lightning advises loader workers and the like, which batches that are in memory do not need.
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
-            try:
-                trainer = pl.Trainer(**{**defaults, **options})
-            except (TypeError, ValueError, MisconfigurationException) as error:
-                raise InputError(f"Lightning refuses the trainer options: {error}") from error
-            trainer.fit(module, *loaders)
-        module.to(self.device)
-
-
-def _as_is(batch: Any) -> Any:
-    return batch
+        fit(module, data, held_back, **{"device": self.device, "logger": self.logger, **options})
