@@ -54,7 +54,14 @@ def link(given: Given, **settings: Any) -> Linked:
     with TemporaryDirectory() as folder, closing(sqlite3.connect(DATABASE, uri=True)):
         config = _configure(given, chosen, Path(folder))
         start = perf_counter()
-        ultrack.track(config, foreground=foreground, contours=contours, scale=maps.spacing, overwrite="all")
+        try:
+            ultrack.track(
+                config, foreground=foreground, contours=contours, scale=maps.spacing, overwrite="all"
+            )
+        except ValueError as error:
+            if "NO_SOLUTION_FOUND" not in str(error):
+                raise
+            raise TimeoutError(f"CBC found no solution for a window in {WINDOW_SECONDS} s.") from error
         seconds = perf_counter() - start
         tracks, mothers = ultrack.to_tracks_layer(config)
         coarse = ultrack.tracks_to_zarr(config, tracks, MemoryStore(), chunks=(1, *foreground.shape[1:]))

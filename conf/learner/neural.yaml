@@ -15,7 +15,7 @@ potentials:
       size_before, size_after, least_size_before, most_size_around]
     parting: *cut
   # Where learning starts
-  costs: {cell: -0.75, appear: 5, vanish: 5, gap: 6, division: -1, feedback: 1.75, foreground: -7.5}
+  costs: {cell: -0.75, appear: 5, vanish: 5, gap: 6, division: -1, feedback: 1.25, foreground: -7.5}
   motion_weight: 0.1
   overruling: {cut: 0.8, join: 1.5} # the most that such a change from feedback costs per frame
   alone: -1.25 # added to a cell's energy when each frame is decided by itself

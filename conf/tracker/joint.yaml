@@ -16,6 +16,6 @@ hopeless: 2 # the search leaves out candidates whose own energy is higher
 feedback_rounds: 2 # 0 chooses among the detector's fixed candidates
 feedback_frames: 10 # how far a request follows a track from a collision
 parting_frames: 6 # how far back from a division the mother may be two cells already
-search_frames: 2 # how far beyond a track's end the detector looks again
+search_frames: 4 # how far beyond a track's end the detector looks again
 feedback_cooling: [0, 0] # the sweeps after each round
 samples: 4 # exact sweeps for probabilities and decoding

@@ -29,7 +29,7 @@ def test_the_lean_copy_gives_the_same_output(network, options, shape):
     images = torch.randn(2, 1, *shape)
     detector(3 * images + 1)  # gives batch normalisation something to do
 
-    assert np.allclose(detector.lean()(images), detector.eval()(images), atol=1e-5)
+    assert np.allclose(detector.lean(exact=True)(images), detector.eval()(images), atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(45, 37), (21, 37, 19)])
@@ -40,3 +40,28 @@ def test_tiles_are_exact_if_the_halo_covers_what_the_network_sees(shape):
     image = torch.randn(shape)
 
     assert np.allclose(detector.tiled(image, tile_pixels=50), detector.tiled(image), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(45, 37), (11, 17, 19)])
+@pytest.mark.parametrize("blank", [False, True])
+@torch.no_grad()
+def test_integer_convolutions_give_nearly_the_same_output(shape, blank):
+    torch.manual_seed(0)
+    detector = Detector(DetectorSettings("unet", {"widths": [16, 24]}, len(shape), 4, 4, 0.4, 0.25, 0.4))
+    images = torch.randn(1, 1, *shape)
+    for _ in range(20):
+        detector(images)
+    exact = detector.eval()(images)
+    error = detector.lean()(images * (not blank)) - detector(images * (not blank))
+
+    assert error.square().mean().sqrt() < 0.05 * exact.std()
+
+
+@torch.no_grad()
+def test_integers_move_the_bundled_foreground_by_little(scene):
+    detector = Model.load(BUNDLED).detector.eval()
+    image = Brightness(scene[0].frames).frame(0, (96, 96), torch.device("cpu"))
+
+    exact, rounded = (version.tiled(image)[0].sigmoid() for version in (detector, detector.lean()))
+
+    assert (exact - rounded).abs().max() < 0.06

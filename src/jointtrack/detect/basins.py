@@ -10,6 +10,7 @@ from jointtrack.detect.runs import Runs, as_volumes
 from jointtrack.sampling.kernel import Kernel, Launcher
 
 _CHUNK = 2**23  # pixels whose way uphill is in memory at once
+_PER_LENGTH = (0.0, 6.0, 3.0, 2.0)  # in proportion to one over a step's squared length
 
 
 @Kernel
@@ -21,18 +22,16 @@ def step_uphill(row: int, foreground: Any, distance: Any, threshold: float, uphi
     for x in range(len(line)):
         if line[x] < threshold:
             continue
-        level, steepest = height(foreground[t, z, y, x], distance[t, z, y, x]), 0.0
-        uphill[t, z, y, x] = (z * rows + y) * columns + x + 1
+        level, steepest, best = height(foreground[t, z, y, x], distance[t, z, y, x]), 0.0, (z, y, x)
         for k in range(max(z - 1, 0), min(z + 2, depth)):
             for j in range(max(y - 1, 0), min(y + 2, rows)):
-                left = max(x - 1, 0)
-                levels, depths = foreground[t, k, j][left : x + 2], distance[t, k, j][left : x + 2]
-                for i in range(len(levels)):
-                    rise = height(levels[i], depths[i]) - level
-                    if rise > 0 and levels[i] >= threshold:
-                        slope = rise * rise / (abs(k - z) + abs(j - y) + abs(left + i - x))
-                        if slope > steepest:
-                            steepest, uphill[t, z, y, x] = slope, (k * rows + j) * columns + left + i + 1
+                for di in (-1, 0, 1):
+                    i = min(max(x + di, 0), columns - 1)
+                    at = np.uint64(t), np.uint64(k), np.uint64(j), np.uint64(i)
+                    rise = (height(foreground[at], distance[at]) - level) * (foreground[at] >= threshold)
+                    slope = rise * abs(rise) * _PER_LENGTH[abs(k - z) + abs(j - y) + abs(i - x)]
+                    best, steepest = ((k, j, i), slope) if slope > steepest else (best, steepest)
+        uphill[t, z, y, x] = (best[0] * rows + best[1]) * columns + best[2] + 1
 
 
 @Kernel

@@ -144,13 +144,14 @@ class Candidates:
     def _measure(self, since: int) -> tuple[np.ndarray, np.ndarray]:
         maps, pieces, members = self.maps, self.pieces, self.members[since:]
         sums, starts = np.full(members.shape[0], np.nan, SUMS), members.indptr[:-1]
+        used = np.bincount(members.indices, minlength=len(pieces)) > 0
         if maps.brightness is not None:
-            levels = members @ pieces.levels(maps.brightness)
+            levels = members @ pieces.levels(maps.brightness, used)
             sums["brightness"], sums["brightness_squared"] = levels[:, TOTAL], levels[:, SQUARES]
         if maps.foreground is None or maps.distance is None:
             return sums, members.indices[starts]
-        sums["foreground"] = members @ pieces.levels(maps.foreground)[:, TOTAL]
-        peaks = pieces.levels(maps.distance)[:, PEAK].astype(int) << 32 | np.arange(len(pieces))
+        sums["foreground"] = members @ pieces.levels(maps.foreground, used)[:, TOTAL]
+        peaks = pieces.levels(maps.distance, used)[:, PEAK].astype(int) << 32 | np.arange(len(pieces))
         sums["peak"], core = np.divmod(np.maximum.reduceat(peaks[members.indices], starts), 2**32)
         sums["discrepancy"] = self._discrepancy(self.regions[since:], maps.distance)
         contacts = pieces.contacts(maps.foreground, maps.distance)

@@ -98,9 +98,9 @@ class Detector(nn.Module):
             output[:, *place] = self(image[None, None, *seen])[0, :, *kept]
         return output
 
-    def lean(self) -> "Detector":
+    def lean(self, exact: bool = False) -> "Detector":
         """A faster copy, for prediction only."""
-        copied = copy.deepcopy(self, {id(self.network): lean(self.network)})
+        copied = copy.deepcopy(self, {id(self.network): lean(self.network, exact)})
         return copied.to(memory_format=_LAYOUTS[self.settings.ndim])  # type: ignore[call-overload]
 
     def maps(self, movie: Movie, window: range | None = None) -> Maps:

@@ -1,4 +1,4 @@
-"""A network that gives the same output faster, and can no longer be trained."""
+"""A network that gives its output faster, and can no longer be trained."""
 
 import copy
 import itertools
@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.conv import _ConvNd, _ConvTransposeNd
 from torch.nn.utils import fuse_conv_bn_eval
+
+from jointtrack.detect.integers import IntegerConvolution, pays_off
 
 
 def _every_other(phase: tuple[int, ...]) -> tuple[slice, ...]:
@@ -45,21 +47,30 @@ def _is_head(layer: nn.Module) -> bool:
     return set(zip(layer.kernel_size, layer.stride, layer.padding, strict=True)) == {(4, 2, 1)}
 
 
-def _fold(layers: nn.Sequential) -> None:
-    for at, (before, layer) in enumerate(itertools.pairwise(list(layers))):
+def _fold(layers: nn.Sequential, exact: bool) -> None:
+    given = list(layers)
+    for at, (before, layer, after) in enumerate(zip(given, given[1:], [*given[2:], None], strict=False)):
         if isinstance(before, _ConvNd) and isinstance(layer, _BatchNorm):
-            transposed = isinstance(before, _ConvTransposeNd)
-            layers[at], layers[at + 1] = fuse_conv_bn_eval(before, layer, transposed), nn.Identity()
+            fused = fuse_conv_bn_eval(before, layer, isinstance(before, _ConvTransposeNd))
+            layers[at], layers[at + 1] = fused, nn.Identity()
+            if pays_off(fused) and not exact:
+                rectified = isinstance(after, nn.ReLU) and isinstance(fused, nn.Conv2d)  # oneDNN's limit
+                layers[at] = IntegerConvolution(fused, rectified)
+                if rectified:
+                    layers[at + 2] = nn.Identity()
 
 
 @torch.no_grad()
-def lean(network: nn.Module) -> nn.Module:
-    """A copy with batch normalisation folded into the convolutions before it."""
+def lean(network: nn.Module, exact: bool) -> nn.Module:
+    """A copy with batch normalisation folded into the convolutions before it.
+
+    Unless `exact`, those run in integers where that is faster.
+    """
     network = copy.deepcopy(network).eval()
     for module in list(network.modules()):
         for name, child in list(module.named_children()):
             if _is_head(child):
                 setattr(module, name, Interleaved(child))  # type: ignore[arg-type]
         if isinstance(module, nn.Sequential):
-            _fold(module)
+            _fold(module, exact)
     return network

@@ -55,8 +55,8 @@ def gather(
 
 
 @Kernel
-def add_levels(index: int, pieces: Any, runs: Any, following: Any, image: Any, levels: Any) -> None:
-    at, total, squares, peak = pieces[index].first, 0.0, 0.0, 0.0
+def add_levels(index: int, firsts: Any, runs: Any, following: Any, image: Any, levels: Any) -> None:
+    at, total, squares, peak = firsts[index], 0.0, 0.0, 0.0
     while at >= 0:
         line = image[runs[at].row][runs[at].start : runs[at].stop]
         for x in range(len(line)):
@@ -139,10 +139,11 @@ class Pieces:
     def centroid(self) -> np.ndarray:
         return self.moments[:, POSITION] / self.moments[:, COUNT, None].clip(min=1)
 
-    def levels(self, movie: np.ndarray) -> np.ndarray:
-        """The sum, sum of squares and peak of a movie's values in each piece."""
-        levels = self.launcher.put(np.zeros((len(self), 3)))
-        self.launcher.run(add_levels, len(self), *self.on_device, self.launcher.put(as_rows(movie)), levels)
+    def levels(self, movie: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+        """The sum, sum of squares and peak of a movie's values in each piece; zero for those not `among`."""
+        put = self.launcher.put
+        firsts, levels = put(np.where(among, self.table["first"], -1)), put(np.zeros((len(self), 3)))
+        self.launcher.run(add_levels, len(self), firsts, *self.on_device[1:], put(as_rows(movie)), levels)
         return self.launcher.get(levels)
 
     def contacts(self, foreground: np.ndarray, distance: np.ndarray) -> np.ndarray:

@@ -27,10 +27,15 @@ _CHUNKS_PER_THREAD = 16
 _source_modules: set[str] = set()
 
 
-def jitable(function: F) -> F:
+def jitable(function: F, **options: Any) -> F:
     """Lets kernels call a function. Without reference counts, arrays are several times cheaper to pass."""
     _source_modules.update({function.__module__, __name__})
-    return register_jitable(_nrt=False, error_model="numpy")(function)
+    return register_jitable(_nrt=False, error_model="numpy", **options)(function)
+
+
+def inlined(function: F) -> F:
+    """`jitable`, for a small function that would spend longer on receiving its arrays than on its work."""
+    return jitable(function, forceinline=True)
 
 
 @cache

@@ -1,6 +1,7 @@
 """A Markov chain over the states of a problem."""
 
 from dataclasses import dataclass
+from operator import call
 from typing import Annotated
 
 import numpy as np
@@ -8,6 +9,7 @@ from annotated_types import Ge
 from scipy import sparse
 
 from jointtrack.core.groups import cheapest_first
+from jointtrack.core.threads import map_threads
 from jointtrack.joint.problem import MOTION_TERMS, NONE, SOURCE, Problem, State, arrivals
 from jointtrack.joint.sampler.records import CELL, ENTRY, PIECE, TRANSITION, WALKER, Move, Rule, Tables
 from jointtrack.joint.sampler.sweep import set_sites, sweep
@@ -63,19 +65,24 @@ def _tables(problem: Problem, state: State) -> list[np.ndarray]:
 
     cheapest = cheapest_first(problem.transition_energy)
     ends = problem.transitions.take(cheapest, axis=0)
-    row, target = arrivals(ends)
-    covers = cheapest_first(problem.cell_energy[members.row])
-    lists, filled = [], 0
-    for span, holder, item in [
-        (cells["pieces"], members.row, members.col),
-        (pieces["covers"], members.col[covers], members.row[covers]),
-        (cells["outgoing"], ends[:, SOURCE], cheapest),
-        (cells["incoming"], target, cheapest[row]),
-    ]:
-        items, spans = _lists(holder, item, len(span))
+
+    def incoming() -> tuple[np.ndarray, np.ndarray]:
+        row, target = arrivals(ends)
+        return _lists(target, cheapest[row], len(cells))
+
+    def covers() -> tuple[np.ndarray, np.ndarray]:
+        order = cheapest_first(problem.cell_energy[members.row])
+        return _lists(members.col[order], members.row[order], len(pieces))
+
+    makers = [incoming, lambda: _lists(ends[:, SOURCE], cheapest, len(cells)), covers]
+    lists, filled = [members.col], len(members.col)
+    cells["pieces"] = np.stack([problem.members.indptr[:-1], problem.members.indptr[1:]], axis=1)
+    for span, (items, spans) in zip(
+        [cells["incoming"], cells["outgoing"], pieces["covers"]], map_threads(call, makers), strict=True
+    ):
         lists.append(items)
         span[:] = filled + spans
-        filled += len(item)
+        filled += len(items)
     profiles = problem.profile.astype(np.float32)
     return [cells, transitions, pieces, profiles, np.concatenate(lists, dtype=np.int32), np.zeros(0, ENTRY)]
 

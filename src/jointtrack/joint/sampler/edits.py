@@ -12,11 +12,11 @@ import numpy as np
 
 from jointtrack.joint.problem import LARGEST_DEVIATION, MOTION_TERMS, NONE
 from jointtrack.joint.sampler.records import JOURNAL_LENGTH, Tables
-from jointtrack.sampling.kernel import jitable
+from jointtrack.sampling.kernel import inlined, jitable
 from jointtrack.sampling.random import fold
 
 
-@jitable
+@inlined
 def flip(g: Tables, variable: int) -> bool:
     """Flip a variable with no check and no accounts. Returns its new value."""
     if variable < len(g.cells):
@@ -35,12 +35,12 @@ def flip(g: Tables, variable: int) -> bool:
     return value != NONE
 
 
-@jitable
+@inlined
 def is_link(g: Tables, index: int) -> bool:
     return index != NONE and g.transitions[index].second == NONE
 
 
-@jitable
+@inlined
 def _count_tracklet(g: Tables, w: Any, middle: int, sign: float) -> None:
     """The one around a place in `w.track`. See `problem.motion_basis`."""
     cell, first, stop = g.cells[w.track[middle]], middle - w.reach, middle + w.reach + 1
@@ -70,7 +70,7 @@ def _count_tracklet(g: Tables, w: Any, middle: int, sign: float) -> None:
         w.energy += sign * basis[term] * w.motion[term]
 
 
-@jitable
+@inlined
 def _trace(g: Tables, w: Any, at: int, step: int) -> int:
     """Follow the track from a place in `w.track` as far as tracklets reach. Returns the last place filled."""
     for _ in range(2 * w.reach - 1):
@@ -117,18 +117,18 @@ def undo(g: Tables, w: Any) -> None:
         w.basis[term] = 0.0
 
 
-@jitable
+@inlined
 def is_movable(g: Tables, w: Any, cell: int) -> bool:
     return g.cells[cell].site == w.site and not g.cells[cell].clamped
 
 
-@jitable
+@inlined
 def is_present(g: Tables, w: Any, cell: int) -> bool:
     """Whether the cell is on and in this site. NONE, the second target of a link, counts as present."""
     return cell == NONE or (g.cells[cell].site == w.site and g.cells[cell].on)
 
 
-@jitable
+@inlined
 def is_usable(g: Tables, w: Any, index: int) -> bool:
     """Whether the walker may change a transition, and all its ends are on."""
     transition = g.transitions[index]
@@ -136,12 +136,12 @@ def is_usable(g: Tables, w: Any, index: int) -> bool:
     return ends and is_present(g, w, transition.source) and not transition.clamped
 
 
-@jitable
+@inlined
 def is_orphan(g: Tables, cell: int) -> bool:
     return cell == NONE or g.cells[cell].into == NONE
 
 
-@jitable
+@inlined
 def can_connect(g: Tables, w: Any, index: int) -> bool:
     transition = g.transitions[index]
     return (
@@ -152,7 +152,7 @@ def can_connect(g: Tables, w: Any, index: int) -> bool:
     )
 
 
-@jitable
+@inlined
 def has_room(g: Tables, w: Any, cell: int) -> bool:
     """Whether the walker may switch the cell on as things are."""
     if not is_movable(g, w, cell):
@@ -163,19 +163,19 @@ def has_room(g: Tables, w: Any, cell: int) -> bool:
     return room
 
 
-@jitable
+@inlined
 def connect(g: Tables, w: Any, index: int) -> None:
     _change(g, w, len(g.cells) + index, index != NONE and can_connect(g, w, index))
 
 
-@jitable
+@inlined
 def disconnect(g: Tables, w: Any, index: int) -> None:
     """Switch off a transition that is on; NONE is nothing to do."""
     if index != NONE:
         _change(g, w, len(g.cells) + index, is_usable(g, w, index))
 
 
-@jitable
+@inlined
 def add(g: Tables, w: Any, cell: int) -> None:
     _change(g, w, cell, has_room(g, w, cell))
 

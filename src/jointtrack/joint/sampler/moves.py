@@ -19,7 +19,7 @@ from jointtrack.joint.sampler.edits import (
 )
 from jointtrack.joint.sampler.records import Move, Rule, Tables
 from jointtrack.joint.sampler.repairs import fill, force, hand_over, install, mend
-from jointtrack.sampling.kernel import jitable
+from jointtrack.sampling.kernel import inlined, jitable
 
 _FUTILE = 12.0  # a new link is not tried if it looks to cost this much
 _HOPELESS = 22.0  # a run is given up when it has cost this much
@@ -27,12 +27,12 @@ _HOPELESS = 22.0  # a run is given up when it has cost this much
 _FILLING, _PLAIN, _RESHAPING = range(3)
 
 
-@jitable
+@inlined
 def _far_end(g: Tables, link: int, forward: bool) -> int:
     return g.transitions[link].first if forward else g.transitions[link].source
 
 
-@jitable
+@inlined
 def _robbery(g: Tables, index: int, target: int) -> float:
     """About the least that it costs to take a target from its source, which then turns to its next best."""
     into = NONE if target == NONE else g.cells[target].into
@@ -122,7 +122,7 @@ def _erase(g: Tables, w: Any, index: int, forward: bool) -> None:
     undo(g, w)
 
 
-@jitable
+@inlined
 def _best_link(g: Tables, index: int, forward: bool) -> int:
     span = g.cells[index].outgoing if forward else g.cells[index].incoming
     for at in range(span[0], span[1]):
@@ -131,7 +131,7 @@ def _best_link(g: Tables, index: int, forward: bool) -> int:
     return NONE
 
 
-@jitable
+@inlined
 def _best_link_to_another_shape(g: Tables, w: Any, index: int, forward: bool) -> int:
     span = g.cells[index].outgoing if forward else g.cells[index].incoming
     best, lowest = NONE, 0.0

@@ -17,7 +17,7 @@ from jointtrack.joint.sampler.edits import (
     remove,
 )
 from jointtrack.joint.sampler.records import Tables
-from jointtrack.sampling.kernel import jitable
+from jointtrack.sampling.kernel import inlined, jitable
 
 
 @jitable
@@ -51,7 +51,7 @@ def fill(g: Tables, w: Any, since: int) -> bool:
     return w.length > length
 
 
-@jitable
+@inlined
 def _find_successor(g: Tables, w: Any, index: int) -> None:
     cell = g.cells[index]
     if not is_present(g, w, index) or cell.out != NONE:
@@ -64,7 +64,7 @@ def _find_successor(g: Tables, w: Any, index: int) -> None:
             return
 
 
-@jitable
+@inlined
 def find(g: Tables, source: int, one: int, other: int) -> int:
     """The transition with these ends, or NONE."""
     for at in range(g.cells[source].outgoing[0], g.cells[source].outgoing[1]):
@@ -74,7 +74,7 @@ def find(g: Tables, source: int, one: int, other: int) -> int:
     return NONE
 
 
-@jitable
+@inlined
 def _find_predecessor(g: Tables, w: Any, index: int) -> None:
     """A predecessor that has a successor already may become the mother of both, or have its gap filled."""
     if index == NONE or not is_present(g, w, index) or not is_orphan(g, index):
@@ -124,7 +124,7 @@ def mend(g: Tables, w: Any, since: int) -> bool:
     return w.length > length
 
 
-@jitable
+@inlined
 def force(g: Tables, w: Any, index: int) -> None:
     """Switch on a usable transition in place of those that its ends have."""
     transition = g.transitions[index]
