@@ -95,11 +95,21 @@ def test_links_over_a_division_are_not_right(solved):
 
 @pytest.mark.parametrize(("optimizer", "lr", "steps"), [("adam", 0.02, 40), ("line_search", 1.0, 40)])
 def test_loss_decrease_mends_bad_costs(solved, optimizer, lr, steps):
-    _, lesson = solved
+    window, lesson = solved
     potentials = lesson.tracker.graph.potentials
     start = {name: value.clone() for name, value in potentials.state_dict().items()}
-    batches, before = lesson.batches(2000, 4000, np.random.default_rng(0)), lesson.loss_now()
-    module = LossDecreaseTraining(potentials, optimizer, lr, lesson.loss_now, steps, Budget(steps, 0))
+    model, settings = (
+        replace(Model.load(BUNDLED), potentials=potentials),
+        joint.check_tracking(compose("track")),
+    )
+    tracking = Tracking(model, settings, Launcher(torch.device("cpu")), Recorder())
+
+    def errors():
+        tracked = tracking.of_maps(window.maps, window.sequence.movie.shape)
+        return score(tracked.masks, tracked.lineage, window.truth)["AOGM"]
+
+    batches, before = lesson.batches(2000, 4000, np.random.default_rng(0)), errors()
+    module = LossDecreaseTraining(potentials, optimizer, lr, errors, steps, Budget(steps, 0))
     descent = module.configure_optimizers()
 
     def closure():
@@ -110,7 +120,7 @@ def test_loss_decrease_mends_bad_costs(solved, optimizer, lr, steps):
 
     for _ in range(steps):
         descent.step(closure)
-    after = lesson.loss_now()
+    after = errors()
     potentials.load_state_dict(start)
     assert after < before - 50
 

@@ -1,6 +1,5 @@
 """The last stage: track the training frames, and learn from the errors how sure to be."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from jointtrack.analysis.scores import score, verdicts
+from jointtrack.analysis.scores import verdicts
 from jointtrack.joint.confidence import FROM_THE_MAPS, Confidence, ConfidenceSettings
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.model import BUNDLED, Model
@@ -17,11 +16,6 @@ from jointtrack.training.matching import Window
 from jointtrack.training.stage import Run
 
 _TRUST = 4.0  # the precision of the prior on the shift that held-back frames give the log-odds
-
-
-def _track(model: Model, window: Window, run: Run, feedback: bool = True) -> Tracked:
-    tracking = run.tracking(model, window.sequence.margin, feedback)
-    return tracking.of_maps(window.maps, window.sequence.movie.shape)
 
 
 def _examples(confidence: Confidence, tracked: Tracked, window: Window) -> dict[str, Examples]:
@@ -51,7 +45,7 @@ def learn_confidence(
     found = [
         (
             window.is_held_back and feedback,
-            _examples(confidence, _track(model, window, run, feedback), window),
+            _examples(confidence, run.track(model, window, feedback), window),
         )
         for window in windows
         for feedback in (True, False)
@@ -66,10 +60,7 @@ def learn_confidence(
 
 
 def held_back_scores(model: Model, windows: list[Window], run: Run) -> dict[str, float]:
-    """TRA and SEG of the whole tracker, averaged over windows. SEG is on silver masks if there are any."""
-    scores = []
-    for window in windows:
-        tracked, truth = _track(model, window, run), window.truth
-        scores.append(score(tracked.masks, tracked.lineage, replace(truth, gold=truth.silver or truth.gold)))
+    """TRA and SEG of the whole tracker, averaged over windows."""
+    scores = [run.scores(model, window) for window in windows]
     values = {name: [s[name] for s in scores if name in s] for name in ("TRA", "SEG")}
     return {name: float(np.mean(found)) for name, found in values.items() if found}

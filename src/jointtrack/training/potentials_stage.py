@@ -109,27 +109,24 @@ def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget
     """Returns the steps reached and kept; none if there is no time, or no held-back frame to choose by."""
     learner, tracking = run.settings.learner, run.tracking(model)
     rng = np.random.default_rng(run.settings.seed)
-    checked: list[Lesson] = []
+    checked = [window for window in windows if window.is_held_back]
     batches: list[Steps] = []
-    preparation = budget.share(0.6)
-    for window in sorted(windows, key=lambda window: not window.is_held_back):
+    preparation = budget.share(0.4)
+    for window in (window for window in windows if checked and not window.is_held_back):
         if budget.steps is None and time.monotonic() > preparation.deadline:
             break
         lesson = Lesson(window, tracking.tracker(model.detector.candidates(window.maps, tracking.launcher)))
-        if window.is_held_back:
-            checked.append(lesson)
-        else:
-            batches += lesson.batches(learner.batch_size, _MOST_STEPS // len(windows), rng)
+        batches += lesson.batches(learner.batch_size, _MOST_STEPS // len(windows), rng)
     if not (checked and batches):
         log.warning("Expected loss decrease is left out, for lack of time or of held-back frames.")
         return {"loss_decrease_steps": 0, "loss_decrease_kept": 0}
 
     def held_back_loss() -> float:
-        return sum(lesson.loss_now() for lesson in checked)
+        """Tracked afresh, since the potentials also decide what feedback asks for."""
+        return sum(run.scores(model, window).get("AOGM", 0) for window in checked)
 
-    noise = 10 + 0.01 * sum(
-        lesson.mode.cells.sum() for lesson in checked
-    )  # a missed cell, and one per thousand
+    # A missed cell, and one per thousand.
+    noise = 10 + 0.01 * sum(len(window.truth.lineage) for window in checked)
     module = LossDecreaseTraining(
         model.potentials, learner.optimizer, learner.lr, held_back_loss, learner.check_every, budget, noise
     )

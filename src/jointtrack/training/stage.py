@@ -1,6 +1,6 @@
 """What the stages of a training run share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +8,14 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import TensorBoardLogger
 
+from jointtrack.analysis.scores import score
+from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.fitting import fit
+from jointtrack.training.matching import Window
 from jointtrack.training.sequences import Annotated
 from jointtrack.training.settings import TrainingSettings
 
@@ -34,6 +37,15 @@ class Run:
             settings.tracker, feedback, border, settings.seed, None, settings.max_gap, divisions
         )
         return Tracking(model, options, Launcher(self.device), Recorder(quiet=True))
+
+    def track(self, model: Model, window: Window, feedback: bool = True) -> Tracked:
+        tracking = self.tracking(model, window.sequence.margin, feedback)
+        return tracking.of_maps(window.maps, window.sequence.movie.shape)
+
+    def scores(self, model: Model, window: Window) -> dict[str, float]:
+        """Of the whole tracker. SEG is on silver masks if there are any."""
+        tracked, truth = self.track(model, window), window.truth
+        return score(tracked.masks, tracked.lineage, replace(truth, gold=truth.silver or truth.gold))
 
     def fit(self, module: pl.LightningModule, data: Any, held_back: Any = None, **options: Any) -> None:
         fit(module, data, held_back, **{"device": self.device, "logger": self.logger, **options})

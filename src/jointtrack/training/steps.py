@@ -100,22 +100,6 @@ class Lesson:
         relief = torch.from_numpy(self.tracker.graph.relief[variables[variables < len(self.problem.frame)]])
         return Steps(evidence, relief, proposal, variable, change, step_of, gains, len(steps))
 
-    @torch.no_grad()
-    def loss_now(self) -> float:
-        """The loss of the mode that the search finds with the potentials as they now are."""
-        problem, cells = self.problem, len(self.problem.frame)
-        evidence, order = self._evidence(np.arange(cells + len(problem.transitions)))
-        graph = self.tracker.graph
-        values = energies(graph.potentials, evidence, torch.from_numpy(graph.relief)).cpu().numpy()
-        energy = np.empty(len(order), np.float32)
-        energy[order] = values[: len(order)]
-        problem = replace(
-            problem, cell_energy=energy[:cells], transition_energy=energy[cells:], motion=values[len(order) :]
-        )
-        self.tracker.rng = np.random.default_rng(0)  # so that only the potentials differ between calls
-        mode = self.tracker.cool(self.tracker.first_choice(problem), self.tracker.settings.cooling).state
-        return self.loss.table_energy(mode)
-
 
 def _weights(problem: Problem) -> np.ndarray:
     return np.concatenate([problem.cell_energy, problem.transition_energy, problem.motion])
