@@ -34,8 +34,8 @@ STEPS = {
     "`thesis`, feedback": Arm("thesis", THESIS),
     "+ our detector": Arm("thesis-terms", THESIS),
     "the same without expected loss decrease": Arm("thesis-terms-logistic", THESIS),
-    "+ our terms and features": Arm("model", THESIS, {"leeway": 0, "outline": 0.5}),
-    "+ our moves and requests": Arm("model", {}, {"leeway": 0, "outline": 0.5}),
+    "+ our terms, features and blob threshold": Arm("model", THESIS, {"leeway": 0, "outline": 0.5}),
+    "+ our moves, requests and gaps": Arm("model", {}, {"leeway": 0, "outline": 0.5}),
     "+ our outlines, with expected loss decrease": Arm("decrease"),
 }
 
@@ -47,7 +47,7 @@ def _run(case: Case, name: str, arms: dict[str, Arm]) -> None:
         model.detector.settings = replace(model.detector.settings, **arm.outline)
         maps = case.maps("thesis" if arm.model == "thesis" else "detector")
         tracked = case.tracking(model, **arm.options).of_maps(maps, shape)
-        results[row] = score(tracked.masks, tracked.lineage, truth)
+        results[row] = score(tracked.masks, tracked.lineage, truth) | model.record
     case.keep(name, results)
 
 
@@ -55,8 +55,10 @@ def run_feedback(case: Case) -> None:
     _run(case, "feedback", FEEDBACK)
 
 
-def run_ablation(case: Case, minutes: float) -> None:
-    case.train("thesis", "experiment=thesis", f"minutes={minutes}")
+def run_ablation(case: Case, thesis_share: float) -> None:
+    """Training goes by steps, since a deadline would cut expected loss decrease short."""
+    steps = round(thesis_share * case.model().record["detector_steps"])
+    case.train("thesis", "experiment=thesis", f"steps={steps}")
     for model, options in RELEARNED.items():
-        case.relearn(model, *options)
+        case.relearn(model, "steps=1", *options)
     _run(case, "ablation", STEPS)

@@ -8,8 +8,8 @@ from jointtrack.core.groups import expand
 from jointtrack.core.lineage import follow
 from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.propose import Cuts, Requests, Searches
-from jointtrack.joint.nearest import FrameSearch
 from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE, Problem, State, arrivals, linked_neighbours
+from jointtrack.sampling.nearest import FrameSearch
 
 _SWALLOWED = 0.15  # a track ran into a cell if that covers this share of its last shape
 _TOUCHING = 1.5  # two cells may be one if their centres are within this many mean diameters

@@ -9,9 +9,9 @@ import numpy as np
 
 from jointtrack.core.groups import count_pairs
 from jointtrack.detect.candidates import Candidates, Origin
-from jointtrack.joint.nearest import FrameSearch, shortlist
 from jointtrack.joint.problem import NONE
 from jointtrack.sampling.kernel import Kernel, jitable
+from jointtrack.sampling.nearest import FrameSearch, shortlist
 
 _SIZE_WEIGHT = 0.5  # cell diameters of distance that count as much as a factor of e in size
 _MOST_GROWTH = 3.0  # log size, for a partner at the limit of reach

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from jointtrack.joint.nearest import FrameSearch
 from jointtrack.joint.problem import NONE
+from jointtrack.sampling.nearest import FrameSearch
 
 
 @pytest.mark.parametrize("within", [1.5, np.inf])

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jointtrack.joint.problem import NONE
 from jointtrack.sampling.kernel import Kernel, Launcher, jitable
 
+NONE = -1
 _STRIP = 2.0  # cell diameters; each frame's points are sorted along x within such strips of y
 
 
