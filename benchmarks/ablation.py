@@ -47,7 +47,8 @@ def _run(case: Case, name: str, arms: dict[str, Arm]) -> None:
         model.detector.settings = replace(model.detector.settings, **arm.outline)
         maps = case.maps("thesis" if arm.model == "thesis" else "detector")
         tracked = case.tracking(model, **arm.options).of_maps(maps, shape)
-        results[row] = score(tracked.masks, tracked.lineage, truth) | model.record
+        kept = {"kept": model.record.get("loss_decrease_kept", 0)}
+        results[row] = score(tracked.masks, tracked.lineage, truth) | kept
     case.keep(name, results)
 
 

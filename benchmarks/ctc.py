@@ -45,9 +45,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=BORDERS, default=list(BORDERS))
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=10, help="for each training run")
-    parser.add_argument(
-        "--thesis-share", type=float, default=1, help="of our steps, for the thesis's network"
-    )
+    parser.add_argument("--thesis-share", type=float, default=1, help="of our steps, for its network")
     parser.add_argument("--cap", type=int, default=900, help="seconds for a peer on one movie")
     names = ["detector", "model", "jointtrack", "feedback", *PEERS, "plain", "speed", "ablation"]
     parser.add_argument("--steps", nargs="*", choices=names, default=names)

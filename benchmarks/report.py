@@ -158,7 +158,9 @@ def write(cases: list[Case]) -> None:
     if any(case.result("feedback") for case in cases):
         tables["feedback"] = _arms(cases, "feedback", "feedback", "{AOGM:,.0f} / {BC(1):.3f}")
     if any(case.result("ablation") for case in cases):
-        tables["ablation"] = _arms(cases, "ablation", "default", "{AOGM:,.0f} / {TRA:.3f} / {SEG:.3f}")
+        tables["ablation"] = _arms(
+            cases, "ablation", "default", "{AOGM:,.0f} / {TRA:.3f} / {SEG:.3f} / {BC(1):.2f}"
+        )
     if done:
         tables["calibration"] = _calibration(done)
     page = PAGE.read_text()
