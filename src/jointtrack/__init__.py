@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from jointtrack.api import Result, segment, track, train
     from jointtrack.evaluation import evaluate
     from jointtrack.pipeline.model import Model
+    from jointtrack.pipeline.shape_model import ShapeModel
 
-__all__ = ["InputError", "Model", "Result", "evaluate", "segment", "track", "train"]
-_HOMES = {"evaluate": "evaluation", "Model": "pipeline.model"}
+__all__ = ["InputError", "Model", "Result", "ShapeModel", "evaluate", "segment", "track", "train"]
+_HOMES = {"evaluate": "evaluation", "Model": "pipeline.model", "ShapeModel": "pipeline.shape_model"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ Each system has a module here that takes a composed config. It offers those that
 
 - `check_tracking(config)`, which refuses bad options, and returns them as `Options`;
 - `track(config, movie, model, masks, truth)`, and `demo(seed)`, a simulated movie with its truth;
-- `segment(config, movie, model)`;
+- `segment(config, movie, model)`, and `segmentation_writer(settings)` if it writes more than masks;
 - `train(config, started)`, where `minutes` count from `started`, on `time.monotonic`.
 """
 
@@ -19,6 +19,7 @@ import numpy as np
 from jointtrack.config import compose
 from jointtrack.core.errors import InputError
 from jointtrack.pipeline.result import Result, spare_sources
+from jointtrack.pipeline.stored import system_of
 
 if TYPE_CHECKING:
     from jointtrack.pipeline.model import Model
@@ -46,7 +47,10 @@ def track(
 
 
 def segment(movie: Any, model: Any = None, **options: Any) -> np.ndarray:
-    """The detector's own masks, frame by frame. Arguments are as for `track`."""
+    """The detector's own masks, frame by frame, or the labels that a shape prior gives.
+
+    Arguments are as for `track`. The model may also be a `ShapeModel`, its file, or a bare `ShapePrior`.
+    """
     return segment_with(_composed(options), movie, model)
 
 
@@ -64,12 +68,24 @@ def train(data: str | Path, minutes: float = 10, **options: Any) -> "Model":
 
 def tracker(config: dict[str, Any]) -> Any:
     """The module of the tracker that a config chooses."""
-    section = config.get("tracker")
-    return _system(section.get("name") if isinstance(section, dict) else section, SYSTEMS[:-1])
+    return _system(_tracker_name(config), SYSTEMS[:-1])
 
 
 def segment_with(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
-    return tracker(config).segment(config, movie, model)
+    module, config = segmenter(config, model)
+    return module.segment(config, movie, model)
+
+
+def segmenter(config: dict[str, Any], model: Any) -> tuple[Any, dict[str, Any]]:
+    """The module that segments with a model, and its config. The model says which system that is."""
+    system = system_of(Path(model)) if isinstance(model, str | os.PathLike) else getattr(model, "system", "")
+    if system == "shape":
+        return _system(system), config
+    if system in SYSTEMS and system != _tracker_name(config):
+        config = {**config, "tracker": _composed({"tracker": system})["tracker"]}
+    if not hasattr(module := tracker(config), "segment"):
+        raise InputError("The particle tracker finds points, not masks. Use 'jointtrack track' for it.")
+    return module, config
 
 
 def train_with(config: dict[str, Any], started: float) -> Any:
@@ -77,6 +93,11 @@ def train_with(config: dict[str, Any], started: float) -> Any:
     if isinstance(config.get("output"), str):
         spare_sources(config["output"], config)
     return (tracker(config) if "tracker" in config else _system("shape")).train(config, started)
+
+
+def _tracker_name(config: dict[str, Any]) -> Any:
+    section = config.get("tracker")
+    return section.get("name") if isinstance(section, dict) else section
 
 
 def _system(name: Any, choices: tuple[str, ...] = SYSTEMS) -> Any:

@@ -39,5 +39,6 @@ def console() -> Iterator[None]:
 
 
 def print_scores(scores: Mapping[str, float]) -> None:
+    width = max([8, *map(len, scores)])
     for name, value in scores.items():
-        print(f"{name:8} {value:.10g}" if name.startswith("AOGM") else f"{name:8} {value:.4f}")
+        print(f"{name:{width}} {value:{'.10g' if name.startswith('AOGM') else '.4f'}}")

@@ -1,10 +1,13 @@
 """A composed config in, files and a summary out."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from jointtrack import api
-from jointtrack.api.inputs import read
+from jointtrack.api.inputs import Options, read
 from jointtrack.cli.console import print_scores
 from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import write_masks
@@ -40,21 +43,34 @@ def track(config: dict[str, Any]) -> None:
 
 
 def segment(config: dict[str, Any]) -> None:
-    settings, recorder = api.tracker(config).check_tracking(config), Recorder()
+    system, config = api.segmenter(config, config.get("model"))
+    settings, recorder = system.check_tracking(config), Recorder()
     if settings.masks is not None or settings.truth is not None:
         raise InputError("segment takes neither masks nor truth. Use 'jointtrack track' for those.")
     output = str(settings.output)
     spare_sources(output, config)
     check_output(output, settings.overwrite)
-    with recorder.stage("segment"):
-        movie = read(settings.input, settings)
-        masks = api.segment_with(config, movie, settings.model)
-    with growing(output, settings.overwrite) as folder:
-        write_masks(folder, masks, movie.digits)
-        write_run(folder, {"config": asdict(settings), **recorder.record()})
-    print(f"{settings.output}: masks of {len(masks)} frames")
+    with ExitStack() as stack:
+        with recorder.stage("segment"):
+            has_own = hasattr(system, "segmentation_writer")
+            write = system.segmentation_writer(settings) if has_own else _mask_writer(config, settings)
+            folder = stack.enter_context(growing(output, settings.overwrite))  # once the input has opened
+            record = write(folder)
+        write_run(folder, {"config": asdict(settings), **recorder.record(), **record})
+    print(f"{settings.output}: masks of {record['frames']} frames")
     if not settings.model:
         print(_BUNDLED_NOTICE)
+
+
+def _mask_writer(config: dict[str, Any], settings: Options) -> Callable[[Path], dict[str, Any]]:
+    movie = read(settings.input, settings)
+    masks = api.tracker(config).segment(config, movie, settings.model)
+
+    def write(folder: Path) -> dict[str, Any]:
+        write_masks(folder, masks, movie.digits)
+        return {"frames": len(masks)}
+
+    return write
 
 
 def train(config: dict[str, Any], started: float) -> None:

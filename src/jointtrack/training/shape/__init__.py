@@ -1,0 +1,1 @@
+"""Learning a shape prior, and the experiments of section 4.3."""

@@ -1,0 +1,102 @@
+"""A folder of images and masks, at the size that a prior works at."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+from annotated_types import Ge, Lt
+from scipy import ndimage
+from torch import Tensor
+
+from jointtrack.core.errors import InputError
+from jointtrack.core.limits import Count
+from jointtrack.detect.images import resize
+from jointtrack.io.movie import read_movie
+from jointtrack.io.stills import annotated_stills
+
+_MOST_LABELS = 16
+
+
+@dataclass(frozen=True)
+class Data:
+    root: str | None
+    held_back: Annotated[float, Ge(0), Lt(1)]
+    binary: bool
+    channel: Count | None
+
+
+class Examples:
+    """Files are read when asked for. Labels number the masks' values from the lowest, which is background.
+
+    Attributes:
+        train, test: Names, split at random.
+    """
+
+    def __init__(self, data: Data, seed: int) -> None:
+        if data.root is None:
+            raise InputError("data.root is not set. Name a folder with images/ and masks/: data.root=DIR.")
+        self.data, self.files = data, annotated_stills(Path(data.root).expanduser())
+        names = list(self.files)
+        names = [names[index] for index in np.random.default_rng(seed).permutation(len(names))]
+        count = max(len(names) - round(data.held_back * len(names)), 1)
+        self.train, self.test = names[:count], sorted(names[count:])
+        self.values = np.array([0, 1]) if data.binary else self._values()
+        self.labels = len(self.values)
+
+    def image(self, name: str) -> np.ndarray:
+        return _plane(self.files[name][0], self.data.channel)
+
+    def mask(self, name: str) -> np.ndarray:
+        mask = self._stored_mask(name)
+        return (mask > 0 if self.data.binary else np.searchsorted(self.values, mask)).astype(np.uint8)
+
+    def pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The two may differ in resolution, but must show the same view."""
+        image, mask = self.image(name), self.mask(name)
+        if not math.isclose(image.shape[0] / image.shape[1], mask.shape[0] / mask.shape[1], rel_tol=0.02):
+            raise InputError(
+                f"The image {name} is {image.shape}, but its mask {mask.shape}. Give its own mask."
+            )
+        return image, mask
+
+    def chances(self, mask: np.ndarray, shape: tuple[int, ...]) -> Tensor:
+        """The share of each label in each pixel of a resized mask."""
+        return resize(torch.from_numpy(mask == np.arange(self.labels)[:, None, None]).float(), shape)
+
+    def _stored_mask(self, name: str) -> np.ndarray:
+        parts = [_plane(file, None) for file in self.files[name][1]]
+        if len(shapes := {part.shape for part in parts}) > 1:
+            raise InputError(f"The masks of {name} have shapes {sorted(shapes)}. Save them at one size.")
+        return np.maximum.reduce(parts)
+
+    def _values(self) -> np.ndarray:
+        values = np.empty(0)
+        for name in self.files:
+            values = np.union1d(values, np.unique(self._stored_mask(name)))
+            if len(values) > _MOST_LABELS:
+                raise InputError(
+                    f"With {name}, the masks hold {len(values)} values, and {_MOST_LABELS} kinds of region "
+                    "are the limit. If the values number objects, set data.binary=true."
+                )
+        return values
+
+
+def _plane(file: Path, channel: int | None) -> np.ndarray:
+    frames = read_movie(file, channel=channel).frames
+    if frames.ndim != 3 or len(frames) != 1:
+        raise InputError(f"{file} holds frames of shape {frames.shape}. Give one 2D image in each file.")
+    return frames[0]
+
+
+def object_diameters(mask: np.ndarray) -> np.ndarray:
+    """Of discs with the areas of the connected objects."""
+    return 2 * np.sqrt(np.bincount(ndimage.label(mask)[0].ravel())[1:] / math.pi)
+
+
+def tiles(image: Tensor, side: int) -> Tensor:
+    """Squares that cover an image, overlapping where they must."""
+    rows, columns = (np.linspace(0, n - side, math.ceil(n / side)).round().astype(int) for n in image.shape)
+    return torch.stack([image[y : y + side, x : x + side] for y in rows for x in columns])
