@@ -22,9 +22,12 @@ shape:
     gaussians: 1
     features: [grey]
   inference:
-    rounds: 2
+    weight: 2
+    rounds: 3
 learner:
-  steps: 1500
+  steps: 2500
+  m_steps: 10
+  lr: 0.006
   start:
     strength: 0.1
 study:

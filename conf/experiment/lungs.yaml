@@ -19,5 +19,5 @@ study:
     steps: 1000
     batch_size: 6
     lr: 0.01
-    weight: 2 # of its scores against the prior
+    weight: 4 # of its scores against the prior
     few: 5 # a second network sees only so many images; 0 leaves it out

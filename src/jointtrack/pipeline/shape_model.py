@@ -18,6 +18,7 @@ from jointtrack.shape import Appearance, Inference, Segmentation, ShapePrior, se
 from jointtrack.shape.features import standardised
 
 FORMAT = 1
+_SUREST = 1e-6  # the least chance that a network is taken to give
 _MOST_LOGITS = 2**28  # of one chain; 33 megapixels with 3 labels and 5 latent values
 
 
@@ -93,9 +94,12 @@ class ShapeModel:
         images = images.to(prior.fields.device)
         if isinstance(self.appearance, Appearance):
             return segment_images(prior, images, self.appearance, settings, generator).marginals
-        chances = resize(self.appearance.eval()(images).softmax(1), prior.grid or self.appearance.grid)
-        scores = settings.weight * chances.clamp(min=1e-6).log()
-        return segment(prior, scores, None, settings.sweeps, settings.chains, generator).marginals
+        chances, grid = self.appearance.eval()(images).softmax(1), self.appearance.grid
+        scores = settings.weight * _log(resize(chances, prior.grid or grid), _SUREST)
+        marginals = segment(prior, scores, None, settings.sweeps, settings.chains, generator).marginals
+        # The prior's coarse grid would round off the edges. So only what it adds goes to the network's.
+        added = resize(_log(marginals, 1e-37) - scores, grid) / settings.weight
+        return (_log(chances, _SUREST) + added).softmax(1)
 
     def save(self, path: str | Path) -> None:
         modules: dict[str, Any] = {
@@ -120,6 +124,10 @@ class ShapeModel:
             )
             plain = {name: stored[name] for name in ("diameter", "zoom", "record")}
             return cls(prior, appearance, Inference(**stored["inference"]), **plain)
+
+
+def _log(chances: Tensor, least: float) -> Tensor:
+    return chances.clamp(min=least).log()
 
 
 def _build(kind: Any, arguments: dict[str, Any], weights: dict[str, Tensor]) -> Any:

@@ -59,7 +59,7 @@ class Appearance(nn.Module):
 
     def by_brightness(self, images: Tensor) -> Tensor:
         """A first guess where no atlas gives one: k-means on the grey values. One-hot."""
-        grey = smoothed(standardised(images), 0.7, images.ndim - 1).flatten(1)
+        grey = smoothed(standardised(images), 1.0, images.ndim - 1).flatten(1)
         places = (torch.arange(self.labels).to(grey) + 0.5) / self.labels
         centres = torch.lerp(grey.amin(1, keepdim=True), grey.amax(1, keepdim=True), places)
         for _ in range(_ITERATIONS):

@@ -1,6 +1,7 @@
 """Round cells with a nucleus (4.3.2): what the learned models draw, and what they add to a noisy image."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -21,6 +22,8 @@ from jointtrack.training.shape.settings import Batch, LearnerSettings, Settings
 
 _SPECK = 4  # px; anything smaller is counted apart
 _ROUND = 0.8
+_OVERSIZED = 1.5  # cell areas
+_BLURS = (0, 0.6, 0.8, 1, 1.2, 1.5, 2)  # px
 _SHOWN = 4
 
 
@@ -46,7 +49,7 @@ class CellSettings(Settings):
 
 
 def objects(labels: np.ndarray) -> pd.DataFrame:
-    """A row for each connected object, in images of shape (batch, y, x), that the border does not cut.
+    """A row for each connected object, in images of shape (batch, y, x).
 
     `roundness` is its Jaccard index with the disc of the same area and centre. `has_nucleus` says that it
     has exactly one, which nowhere touches the background.
@@ -66,11 +69,13 @@ def objects(labels: np.ndarray) -> pd.DataFrame:
     table = pd.DataFrame(
         {"area": area, "roundness": inside / (2 * area - inside), "has_nucleus": has_nucleus}
     )
-    return table[~each["cut"].any()]
+    return table.assign(is_cut=each["cut"].any())
 
 
-def cell_scores(labels: np.ndarray) -> dict[str, float]:
+def cell_scores(labels: np.ndarray, diameter: float) -> dict[str, float]:
+    """Counts are per image. What the border cuts is left out, unless it is too large to be part of a cell."""
     table = objects(labels)
+    table = table[~table["is_cut"] | (table["area"] > _OVERSIZED * math.pi * diameter**2 / 4)]
     cells = table[table["area"] >= _SPECK]
     return {
         "cells": len(cells) / len(labels),
@@ -103,24 +108,28 @@ def study(run: Run, settings: CellSettings) -> ShapeModel:
         with run.recorder.stage("sample"):
             drawn[name] = sample(prior, plan.samples, (side, side), plan.sweeps).cpu().numpy()
         run.picture(f"fields_{name}", field_sheet(prior))
-    run.picture("samples", label_sheet(torch.cat([torch.tensor(each[:_SHOWN]) for each in drawn.values()])))
-    scores = {f"{name} {key}": value for name in drawn for key, value in cell_scores(drawn[name]).items()}
+    run.picture("samples", _rows(drawn.values()))
+    scores = {f"{name} {key}": value for name in drawn for key, value in cell_scores(drawn[name], data.diameter).items()}
 
     name = settings.learner.name
     model = ShapeModel(priors[name], run.new_appearance(3), settings.shape.inference, data.diameter)
     with run.recorder.stage("segment"):
-        images = noisy_images(unseen, data.noise, rng)
-        found = model.to(run.device).marginals(torch.from_numpy(images)).argmax(1).cpu().numpy()
-    # With the true means and noise, the likeliest label of a pixel on its own.
-    shares = np.bincount(seen.ravel(), minlength=3) / seen.size
-    alone = (shares * np.exp(-0.5 * ((images[..., None] - np.arange(3)) / data.noise) ** 2)).argmax(-1)
-    scores |= {
-        "error, pixels alone": float((alone != unseen).mean()),
-        "error": float((found != unseen).mean()),
-    }
-    run.picture(
-        "segmented", label_sheet(torch.cat([torch.tensor(x[:_SHOWN]) for x in (unseen, alone, found)]))
-    )
+        scores |= _denoise(run, model.to(run.device), unseen, noisy_images(unseen, data.noise, rng))
     run.details["steps_by_learner"] = steps
     model.record = {"steps": steps[name], "held_back": scores}
     return model
+
+
+def _denoise(run: Run, model: ShapeModel, labels: np.ndarray, images: np.ndarray) -> dict[str, float]:
+    """The share of wrong pixels, beside that of the best blur, which is told each label's true grey value."""
+    blurs = [ndimage.gaussian_filter(images, sigma, axes=(1, 2)).round().clip(0, 2) for sigma in _BLURS]
+    blurred = min(blurs, key=lambda guess: (guess != labels).mean())
+    found = model.marginals(torch.from_numpy(images)).argmax(1).cpu().numpy()
+    run.picture("segmented", _rows([labels, blurs[0], blurred, found]))
+    guesses = {"no blur": blurs[0], "best blur": blurred, "prior": found}
+    return {f"wrong pixels, {name}": float((guess != labels).mean()) for name, guess in guesses.items()}
+
+
+def _rows(batches: Iterable[np.ndarray]) -> np.ndarray:
+    rows = [torch.from_numpy(batch[:_SHOWN]).long() for batch in batches]
+    return label_sheet(torch.cat(rows), len(rows[0]))
