@@ -10,5 +10,5 @@ sweeps: 1 # pcd: Gibbs sweeps before each step
 restart: 0 # pcd: the oldest chain starts afresh every so many steps; 0 is never
 start:
   iterations: 15 # of naive Bayes; 0 starts the fields at random near the origin
-  strength: 0.05 # the fields start at this multiple of the naive-Bayes weights
+  strength: 0.03 # the fields start at this multiple of the naive-Bayes weights
   smoothing: 1 # px; blurs the atlases

@@ -74,6 +74,9 @@ class ShapePrior(nn.Module):
         sizes = {"labels": self.labels, "latents": self.latents, "field": self.field, "grid": self.grid}
         return {**sizes, "atlases": len(self.atlas_bias) if self.grid else 0}
 
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.arguments.items())
+
     def check_grid(self, grid: Sequence[int]) -> None:
         if len(grid) != len(self.field) or self.grid not in (None, tuple(grid)):
             needed = self.grid or f"{len(self.field)} axes"

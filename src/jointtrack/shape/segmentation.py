@@ -32,9 +32,9 @@ class Inference:
     """How images are segmented. conf/shape/base.yaml says what each value means."""
 
     weight: Positive = 1.0
-    sweeps: AtLeastOne = 40
+    sweeps: AtLeastOne = 32
     chains: AtLeastOne = 2
-    rounds: Count = 2
+    rounds: Count = 1
     certain: Share = 0.99
     likely: Share = 0.8
 

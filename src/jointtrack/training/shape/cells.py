@@ -109,7 +109,11 @@ def study(run: Run, settings: CellSettings) -> ShapeModel:
             drawn[name] = sample(prior, plan.samples, (side, side), plan.sweeps).cpu().numpy()
         run.picture(f"fields_{name}", field_sheet(prior))
     run.picture("samples", _rows(drawn.values()))
-    scores = {f"{name} {key}": value for name in drawn for key, value in cell_scores(drawn[name], data.diameter).items()}
+    scores = {
+        f"{name} {key}": value
+        for name in drawn
+        for key, value in cell_scores(drawn[name], data.diameter).items()
+    }
 
     name = settings.learner.name
     model = ShapeModel(priors[name], run.new_appearance(3), settings.shape.inference, data.diameter)

@@ -92,8 +92,11 @@ def _plane(file: Path, channel: int | None) -> np.ndarray:
 
 
 def object_diameters(mask: np.ndarray) -> np.ndarray:
-    """Of discs with the areas of the connected objects."""
-    return 2 * np.sqrt(np.bincount(ndimage.label(mask)[0].ravel())[1:] / math.pi)
+    """Of discs with the areas of the connected objects. Those that the border cuts count only if all are."""
+    owner = ndimage.label(mask)[0]
+    areas = np.bincount(owner.ravel())
+    whole = np.delete(areas, np.concatenate([[0], owner[[0, -1]].ravel(), owner[:, [0, -1]].ravel()]))
+    return 2 * np.sqrt((whole if len(whole) else areas[1:]) / math.pi)
 
 
 def tiles(image: Tensor, side: int) -> Tensor:

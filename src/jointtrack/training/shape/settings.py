@@ -23,7 +23,7 @@ class Start:
     """See conf/learner/em.yaml."""
 
     iterations: Count = 15
-    strength: Positive = 0.05
+    strength: Positive = 0.03
     smoothing: Annotated[float, Ge(0), Le(50)] = 1.0
 
 
