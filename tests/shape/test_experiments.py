@@ -172,7 +172,7 @@ def test_cell_shapes_measures_both_learners_and_the_truth(tmp_path):
     _, record = train(line, tmp_path / "run")
 
     assert record["scores"]["true round with nucleus"] == 1
-    assert record["training"]["steps_by_learner"] == {"em": 4, "pcd": 4}
+    assert record["training"]["steps"] == {"em": 4, "pcd": 4}
     assert Path("run/figures/samples.png").exists()
 
 

@@ -97,14 +97,12 @@ def study(run: Run, settings: CellSettings) -> ShapeModel:
     learners = {settings.learner.name: settings.learner}
     if plan.rival:
         learners.setdefault(plan.rival.name, replace(plan.rival, steps=settings.steps or plan.rival.steps))
-    drawn, priors, steps = {"true": unseen}, {}, {}
+    drawn, priors = {"true": unseen}, {}
     for name, learner in learners.items():
         with run.recorder.stage(name):
             prior = priors[name] = run.new_prior(3)
             share = 0.8 / (len(learners) + 1 - len(priors))
-            steps[name] = run.learn(
-                name, prior, torch.from_numpy(seen), share, learner, (), settings.init
-            ).steps
+            run.learn(name, prior, torch.from_numpy(seen), share, learner, (), settings.init)
         with run.recorder.stage("sample"):
             drawn[name] = sample(prior, plan.samples, (side, side), plan.sweeps).cpu().numpy()
         run.picture(f"fields_{name}", field_sheet(prior))
@@ -119,8 +117,7 @@ def study(run: Run, settings: CellSettings) -> ShapeModel:
     model = ShapeModel(priors[name], run.new_appearance(3), settings.shape.inference, data.diameter)
     with run.recorder.stage("segment"):
         scores |= _denoise(run, model.to(run.device), unseen, noisy_images(unseen, data.noise, rng))
-    run.details["steps_by_learner"] = steps
-    model.record = {"steps": steps[name], "held_back": scores}
+    model.record = {"steps": run.steps[name], "held_back": scores}
     return model
 
 

@@ -93,6 +93,7 @@ def network_rows(
             training = NetworkTraining(network, settings, run.budget(0.35))
             batches = Batches(torch.stack(large.seen[:count]), settings.batch_size)
             fit(training, batches, device=run.device, logger=run.logger(name), **run.settings.trainer)
+            run.steps[name] = training.steps
             with torch.no_grad():
                 unseen = torch.stack(large.unseen).to(run.device).split(_BATCH)
                 rows[name] = torch.cat([network.eval()(batch).softmax(1).cpu() for batch in unseen])
@@ -104,6 +105,6 @@ def network_rows(
                 continue
             # The prior above has seen every training mask, which is an advantage of its own.
             prior = run.new_prior(labels, replace(run.settings.shape, atlases=1))
-            run.learn(None, prior, views.labels()[:count], 0.2)
+            run.learn(f"prior of {count}", prior, views.labels()[:count], 0.2)
             rows[f"{name} + prior of {count}"] = large.segmented(replace(both, prior=prior))
     return rows

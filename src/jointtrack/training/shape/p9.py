@@ -124,7 +124,8 @@ class Race:
 def study(run: Run, settings: P9Settings) -> ShapeModel:
     if settings.init or settings.shape.atlases or not settings.learner.steps:
         raise InputError("p9 compares learners from a random start. Give steps, but no init and no atlases.")
-    factors, scores, shown = settings.data.factors, {}, []
+    factors, shown = settings.data.factors, []
+    scores: dict[str, float] = {}
     figure = Figure(figsize=(4.6 * len(factors), 3.6), layout="constrained")
     for factor, axes in zip(factors, figure.subplots(1, len(factors), squeeze=False)[0], strict=True):
         with run.recorder.stage("simulate"):

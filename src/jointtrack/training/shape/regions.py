@@ -71,7 +71,7 @@ def study(run: Run, settings: RegionSettings) -> ShapeModel:
     with run.recorder.stage("prior"):
         model.appearance.learn(images, labels)  # type: ignore[operator]
         share = 0.1 if plan.table or plan.network else 0.8
-        steps = run.learn(_MAIN, model.to(run.device).prior, labels, share, init=settings.init).steps
+        run.learn(_MAIN, model.to(run.device).prior, labels, share, init=settings.init)
     _draw(run, model, shape.side)
     with run.recorder.stage("segment"):
         rows: dict[str, Sequence[Tensor] | Tensor] = {_MAIN: _held_back(examples, model, views[shape.side])}
@@ -80,7 +80,7 @@ def study(run: Run, settings: RegionSettings) -> ShapeModel:
     if plan.network:
         rows |= network_rows(run, model, views[shape.side], views[plan.network.side], plan.network)
     with run.recorder.stage("score"):
-        model.record = {"steps": steps, "held_back": _score(run, examples, rows)}
+        model.record = {"steps": run.steps[_MAIN], "held_back": _score(run, examples, rows)}
     return model
 
 

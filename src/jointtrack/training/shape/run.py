@@ -18,7 +18,6 @@ from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.shape_model import ShapeModel
 from jointtrack.shape import Appearance, ShapePrior
 from jointtrack.training.budget import Budget
-from jointtrack.training.shape.learners import GradientLearner
 from jointtrack.training.shape.learning import initialise, learn
 from jointtrack.training.shape.settings import AppearanceSettings, LearnerSettings, Settings, ShapeSettings
 
@@ -28,6 +27,7 @@ class Run:
     """
     Attributes:
         folder: Where logs and figures go, if anywhere.
+        steps: Those that each named learner reached.
         details: What run.json gets beside the scores.
     """
 
@@ -36,6 +36,7 @@ class Run:
     folder: Path | None
     deadline: float
     recorder: Recorder = field(default_factory=Recorder)
+    steps: dict[str, int] = field(default_factory=dict)
     details: dict[str, object] = field(default_factory=dict)
 
     def logger(self, name: str | None) -> TensorBoardLogger | None:
@@ -67,14 +68,18 @@ class Run:
         settings: LearnerSettings | None = None,
         callbacks: Sequence[pl.Callback] = (),
         init: str | None = None,
-    ) -> GradientLearner:
+    ) -> None:
         """From the start that `settings` describe, or from the model `init`. No name, no log."""
         settings, logger = settings or self.settings.learner, self.logger(name)
         if init:
             _take_over(prior, init)
         else:
             initialise(prior, labels, settings.start, logger)
-        return learn(prior, labels, settings, logger, self.budget(share), callbacks, **self.settings.trainer)
+        learner = learn(
+            prior, labels, settings, logger, self.budget(share), callbacks, **self.settings.trainer
+        )
+        if name:
+            self.steps[name] = learner.steps
 
     def picture(self, name: str, picture: np.ndarray | Figure) -> None:
         if self.folder:

@@ -45,7 +45,7 @@ def train(settings: Settings, study: Study, started: float) -> ShapeModel:
             logger.finalize("success")
         if folder:
             model.save(folder / "model.pt")
-            training = {"steps": model.record["steps"], **run.details}
+            training = {"steps": run.steps, **run.details}
             record = {"config": asdict(settings), **run.recorder.record(), "scores": scores}
             write_run(folder, {**record, "training": training})
     return model
