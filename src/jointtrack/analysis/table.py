@@ -31,7 +31,7 @@ def object_table(
         lineage: The objects and their links.
         ndim: Of a frame.
         movie: The source of `mean_intensity`, if there is one.
-        columns: Per node: `p_object`, `p_link`, `p_division`, and `input_label` if the user gave masks.
+        columns: Per node: `p_object`, `p_link`, `p_division` and `input_label`. A missing one stays empty.
         pixel_size: Per spatial axis, in µm, if known.
         frame_interval: In s, if known.
     """
@@ -47,6 +47,7 @@ def object_table(
     def seen(values: np.ndarray, dtype: str = "float64") -> pd.Series:
         return pd.Series(np.asarray(values)[node], dtype=dtype).mask(gap)
 
+    unknown = np.full(len(lineage), np.nan)
     extent = "area" if ndim == 2 else "volume"
     table = pd.DataFrame(
         {
@@ -56,9 +57,9 @@ def object_table(
             "parent_id": lineage.parent_ids()[node],
             "lineage_id": lineage.lineage_ids()[node],
             "label": np.where(gap, 0, lineage.label[node]).astype(np.int64),
-            "input_label": seen(columns.get("input_label", np.full(len(lineage), np.nan)), "Int64"),
+            "input_label": seen(columns.get("input_label", unknown), "Int64"),
             "interpolated": gap,
-            **{name: seen(columns[name]) for name in PROBABILITIES},
+            **{name: seen(columns.get(name, unknown)) for name in PROBABILITIES},
             f"{extent}_px": seen(size, "Int64"),
         }
     )

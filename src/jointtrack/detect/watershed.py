@@ -24,6 +24,7 @@ from jointtrack.detect.flood import flood, minima
 from jointtrack.detect.images import BRIGHTNESS_LEVELS, Brightness, brightness_levels
 from jointtrack.detect.maps import Maps
 from jointtrack.detect.pieces import COUNT, Pieces
+from jointtrack.detect.pixels import FOREST, ForestDetector
 from jointtrack.detect.propose import Requests
 from jointtrack.detect.runs import Runs
 from jointtrack.detect.shells import Shells
@@ -202,5 +203,5 @@ def _divide(candidates: Candidates, shells: Shells) -> None:
 
 
 def build_detector(settings: DetectorSettings) -> Detector:
-    """The watershed, or else the network, that the settings name."""
-    return WatershedDetector(settings) if settings.network == WATERSHED else Detector(settings)
+    """The watershed, the forest or else the network that the settings name."""
+    return {WATERSHED: WatershedDetector, FOREST: ForestDetector}.get(settings.network, Detector)(settings)

@@ -54,22 +54,27 @@ def label_frames(objects: Pieces, shape: tuple[int, ...], border: int) -> np.nda
     return _paint(objects, piece, np.arange(len(piece)) - np.searchsorted(frame, frame) + 1, shape)
 
 
+def label_cells(objects: Pieces, lineage: Lineage, shape: tuple[int, ...], border: int) -> Tracked:
+    """Leave out the cells within the border, and give the rest their track's label.
+
+    The objects are the lineage's nodes, in order.
+    """
+    piece = np.flatnonzero(_seen(objects, border))
+    lineage = lineage.select(np.isin(np.arange(1, len(lineage) + 1), piece))
+    lineage = replace(lineage, label=lineage.ctc_labels())
+    return Tracked(_paint(objects, piece, lineage.label, shape), lineage, {}, {}, objects, piece)
+
+
 def label_tracks(
     objects: Pieces, solution: Solution, shape: tuple[int, ...], border: int, confidence: Confidence | None
 ) -> Tracked:
-    """Leave out the cells within the border, and give the rest their probabilities and their track's label.
-
-    The objects are the solution's nodes, in order.
-    """
-    piece = np.flatnonzero(_seen(objects, border))
-    keep = np.zeros(len(solution.lineage), bool)
-    keep[piece - 1] = True
-    lineage = solution.lineage.select(keep)
-    lineage = replace(lineage, label=lineage.ctc_labels())
-    clues = {name: values[keep] for name, values in solution.clues.items()}
+    """`label_cells` for a solution of the joint tracker, with its probabilities."""
+    tracked = label_cells(objects, solution.lineage, shape, border)
+    piece, lineage = tracked.piece, tracked.lineage
+    clues = {name: values[piece - 1] for name, values in solution.clues.items()}
     # An object that barely reaches over the border may truly lie within it.
     depth = (edge_distance(objects.centroid[piece], shape) - border) / np.sqrt(objects.moments[piece, COUNT])
     clues["inside"] = depth.clip(max=1) if border else np.ones(len(piece))
     columns = confidence(clues) if confidence else {name: clues[name].copy() for name in PROBABILITIES}
     columns["p_link"][lineage.predecessor < 0] = np.nan
-    return Tracked(_paint(objects, piece, lineage.label, shape), lineage, columns, clues, objects, piece)
+    return replace(tracked, columns=columns, clues=clues)

@@ -51,13 +51,7 @@ class Model:
         return self
 
     def save(self, path: str | Path) -> None:
-        parts = {
-            name: {
-                "settings": asdict(part.settings),
-                "weights": {k: v.cpu() for k, v in part.state_dict().items()},
-            }
-            for name, part in self._parts().items()
-        }
+        parts = {name: packed(part) for name, part in self._parts().items()}
         torch.save({"format": FORMAT, **parts, "max_step": self.max_step, "record": self.record}, path)
 
     @classmethod
@@ -66,11 +60,17 @@ class Model:
         with opened(path, "joint", FORMAT) as stored:
             if stored["format"] == 1:
                 _upgrade(stored)
-            parts = {name: _build(name, **stored[name]) for name in _PARTS if name in stored}
+            parts = {name: built(name, **stored[name]) for name in _PARTS if name in stored}
             return cls(**parts, max_step=stored["max_step"], record=stored["record"])
 
 
-def _build(name: str, settings: dict[str, Any], weights: dict[str, torch.Tensor]) -> Any:
+def packed(part: Detector | Potentials | Confidence) -> dict[str, Any]:
+    weights = {name: value.cpu() for name, value in part.state_dict().items()}
+    return {"settings": asdict(part.settings), "weights": weights}
+
+
+def built(name: str, settings: dict[str, Any], weights: dict[str, torch.Tensor]) -> Any:
+    """The part of that name, from what `packed` gave."""
     module, schema = _PARTS[name]
     with torch.random.fork_rng([]):
         part = module(schema(**settings))

@@ -8,11 +8,14 @@ from torch import Tensor
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.detector import Detector, DetectorSettings
+from jointtrack.detect.pixels import ForestDetector
 from jointtrack.detect.watershed import WatershedDetector, build_detector
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.budget import Budget
 from jointtrack.training.detector import Crops, DetectorTraining
+from jointtrack.training.pixels import learn_from_outlines
 from jointtrack.training.sequences import cell_diameter, outline_offset, spread_out
+from jointtrack.training.settings import DetectorTrainingSettings
 from jointtrack.training.stage import Run
 from jointtrack.training.targets import examples
 from jointtrack.training.watershed_search import search_flooding
@@ -37,15 +40,25 @@ def prepare_detector(run: Run, start: Detector | None) -> Detector:
     if start is not None:
         start.settings = replace(start.settings, **changes)
         return start
-    diameter, ndim = changes["cell_diameter"], len(run.sequences[0].movie.shape)
+    ndim = len(run.sequences[0].movie.shape)
+    return new_detector(wanted, ndim, changes["cell_diameter"], changes["offset"])
+
+
+def new_detector(
+    wanted: DetectorTrainingSettings, ndim: int, diameter: float, offset: tuple[int, int] = (0, 0)
+) -> Detector:
     needed = max(min(_MOST_SCALE * diameter, math.sqrt(_AMPLE_DIAMETER * diameter)), _LEAST_DIAMETER)
     working = (
         diameter if wanted.working_diameter == "native" else wanted.working_diameter or min(diameter, needed)
     )
-    changes |= {"working_diameter": working, "truncation": wanted.truncation}
+    lengths, levels = (diameter, working, wanted.truncation), (wanted.threshold, wanted.outline)
     try:
-        return build_detector(DetectorSettings(wanted.network, wanted.options, ndim, **changes))
-    except TypeError as error:
+        return build_detector(
+            DetectorSettings(wanted.network, wanted.options, ndim, *lengths, *levels, offset, wanted.leeway)
+        )
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
         raise InputError(f"detector.options do not suit the network {wanted.network}: {error}.") from error
 
 
@@ -59,6 +72,9 @@ def train_detector(detector: Detector, run: Run, budget: Budget) -> int:
         detector.settings = settings = replace(settings, offset=(0, 0))
         flooding = search_flooding(detector, run.sequences, Launcher(run.device))
         detector.settings = replace(settings, options=asdict(flooding))
+        return 0
+    if isinstance(detector, ForestDetector):
+        learn_from_outlines(detector, run.sequences, run.settings.seed)
         return 0
     training: list[Tensor] = []
     held_back: list[Tensor] = []

@@ -1,0 +1,129 @@
+"""Conservation Tracking, from a composed config."""
+
+import logging
+import os
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jointtrack.analysis.scores import score
+from jointtrack.analysis.table import object_table
+from jointtrack.api.inputs import Options, read, read_cells
+from jointtrack.config import check, compose
+from jointtrack.conservation.highs import Highs
+from jointtrack.conservation.parameters import TrackerSettings
+from jointtrack.core.backend import choose_device
+from jointtrack.core.errors import InputError
+from jointtrack.core.movie import Movie
+from jointtrack.core.truth import Truth
+from jointtrack.io.movie import read_movie
+from jointtrack.pipeline.cells import label_frames
+from jointtrack.pipeline.conservation import Conservation, SolverRecorder
+from jointtrack.pipeline.conservation_model import ConservationModel
+from jointtrack.pipeline.model import BUNDLED, Model
+from jointtrack.pipeline.result import Result
+from jointtrack.simulate.cells import simulate
+
+log = logging.getLogger(__name__)
+
+_NO_MODEL = (
+    "No model: the bundled detector, which knows only simulated nuclei of about 20 px, finds the cells. "
+    "For real ones, train with experiment=conservation."
+)
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    tracker: TrackerSettings
+
+
+def check_tracking(config: dict[str, Any]) -> Settings:
+    settings = check(Settings, config)
+    if settings.max_step and settings.tracker.d_max not in (None, settings.max_step):
+        raise InputError("max_step and tracker.d_max are the same limit. Give one of them.")
+    return settings
+
+
+def demo(seed: int) -> tuple[Movie, Truth]:
+    return simulate("cells", seed)
+
+
+def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any) -> Result:
+    settings, recorder = check_tracking(config), SolverRecorder()
+    with recorder.stage("read"):
+        movie, masks, truth = read_cells(settings, movie, masks, truth)
+        steps = _steps(model, settings, recorder)
+    if model is None and masks is None and settings.input:
+        log.warning(_NO_MODEL)
+    with steps.highs:
+        if masks is None:
+            tracked = steps.of_movie(movie, settings.border)
+        else:
+            tracked = steps.of_masks(masks, movie, settings.border, settings.cell_diameter)
+    source = movie or masks
+    with recorder.stage("measure"):
+        cells, calibration = (
+            (tracked.objects, tracked.piece, tracked.lineage),
+            (source.pixel_size, source.frame_interval),
+        )
+        table = object_table(*cells, len(source.shape), movie, tracked.columns, *calibration)
+    scores = None if truth is None else score(tracked.masks, tracked.lineage, truth)
+    return Result(tracked.masks, tracked.lineage, table, scores, asdict(settings), recorder, source.digits)
+
+
+def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
+    settings = check_tracking(config)
+    movie, steps = read(movie, settings), _steps(model, settings, SolverRecorder(quiet=True))
+    detected = steps.detect(steps.model.detector.maps(movie), movie, range(len(movie.frames)))
+    return label_frames(steps.segment(detected), movie.shape, settings.border)
+
+
+def train(config: dict[str, Any], started: float) -> ConservationModel:
+    from jointtrack.training.conservation import run, settings  # Lightning takes seconds to import
+
+    # `tracker=conservation` alone leaves the joint tracker's detector and learner in the config.
+    joint, own = compose("train"), compose("train", ["experiment=conservation"])
+    config = config | {
+        group: own[group] for group in ("detector", "learner") if config.get(group) == joint[group]
+    }
+    if "potentials" in config.get("learner", {}):
+        raise InputError("This learner is the joint tracker's. Use experiment=conservation.")
+    return run.train(check(settings.Settings, config), started)
+
+
+def train_on_marks(movie: Any, strokes: Any, examples: Any = None, **options: Any) -> ConservationModel:
+    """Learn from marks that are in memory, quickly enough to do so after every stroke.
+
+    Args:
+        movie: As for `track`.
+        strokes: 1 on background, 2 on cells and 0 elsewhere: an image of the movie's shape, or a dictionary
+            from frame numbers to images of a frame's.
+        examples: A CSV file or DataFrame with the columns frame, [z], y, x, and count or divides.
+        options: Any option of `experiment=conservation`, such as `data={"cell_diameter": 30}`.
+    """
+    from jointtrack.training.conservation import run, settings
+
+    wanted = check(settings.Settings, compose("train", values={"experiment": "conservation", **options}))
+    if wanted.output is not None:
+        raise InputError("output is no option here. Call model.save(file) on the model.")
+    data = wanted.data
+    return run.from_marks(
+        read_movie(movie, data.axes, data.channel, data.pixel_size), strokes, examples, wanted
+    )
+
+
+def _steps(model: Any, settings: Settings, recorder: SolverRecorder) -> Conservation:
+    """The caller's model stays as it is."""
+    if model is None:
+        model = ConservationModel(Model.load(BUNDLED).detector, {"threshold": 0.5})
+    elif isinstance(model, str | os.PathLike):
+        model = ConservationModel.load(os.fspath(model))
+    elif not isinstance(model, ConservationModel):
+        raise InputError(
+            f"The model is of type {type(model).__name__}. Give one that was trained with "
+            "experiment=conservation, or the path of its model.pt."
+        )
+    model = model.copied(choose_device(settings.device), settings.cell_diameter)
+    tracker = replace(settings.tracker, d_max=settings.max_step or settings.tracker.d_max)
+    return Conservation(model, tracker, Highs(), settings.divisions, recorder)

@@ -1,0 +1,245 @@
+"""Conservation Tracking, from a movie or masks and a model to tracked cells."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from jointtrack.conservation.cells import predecessors, single_cells
+from jointtrack.conservation.classifiers import count_rule, division_rule
+from jointtrack.conservation.detections import Detections, measure
+from jointtrack.conservation.energies import border_share, energies
+from jointtrack.conservation.graph import Graph
+from jointtrack.conservation.highs import Highs
+from jointtrack.conservation.parameters import DEFAULTS, TrackerSettings, settled
+from jointtrack.conservation.problem import WEIGHTS, Flow, Problem
+from jointtrack.conservation.solver import solve
+from jointtrack.core.geometry import ball_diameter, edge_distance
+from jointtrack.core.lineage import Lineage
+from jointtrack.core.movie import Movie
+from jointtrack.core.threads import map_threads
+from jointtrack.detect.components import components, dilated
+from jointtrack.detect.images import Brightness
+from jointtrack.detect.maps import Maps
+from jointtrack.detect.pieces import COUNT, Pieces
+from jointtrack.detect.runs import Runs
+from jointtrack.pipeline.cells import Tracked, label_cells
+from jointtrack.pipeline.conservation_model import ConservationModel
+from jointtrack.pipeline.record import Recorder
+from jointtrack.sampling.kernel import Launcher
+
+log = logging.getLogger(__name__)
+
+HOST = Launcher(torch.device("cpu"))  # the work after the maps is on tables, and HiGHS has no other device
+_STOPPED = {
+    "deadline": "The solver ran out of time; tracker.seconds gives it more.",
+    "interrupted": "The solver was interrupted.",
+    "failed": "HiGHS failed, perhaps for lack of memory.",
+}
+
+
+class SolverRecorder(Recorder):
+    """Adds the solver's status, energy, bound and gap to run.json."""
+
+    solver: Mapping[str, Any] = {}
+
+    def record(self) -> dict[str, Any]:
+        return {**super().record(), "solver": dict(self.solver)}
+
+
+@dataclass(frozen=True)
+class Detected:
+    """The detections in some frames of a movie, which count from 0 here. Piece i + 1 is detection i.
+
+    Attributes:
+        diameter: Of a typical cell, in pixels along x.
+        has_light: Whether there was an image to measure.
+    """
+
+    objects: Pieces
+    detections: Detections
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    diameter: float
+    has_light: bool
+
+    @property
+    def frames(self) -> range:
+        return range(self.objects.runs.shape[0])
+
+    def select(self, is_kept: np.ndarray) -> "Detected":
+        runs = self.objects.runs.relabelled(np.append(0, np.cumsum(is_kept) * is_kept))
+        return replace(self, objects=Pieces(runs, HOST), detections=self.detections.select(is_kept))
+
+    @property
+    def to_edge(self) -> np.ndarray:
+        return edge_distance(self.objects.centroid[1:], self.shape)
+
+
+def labels_of(runs: Runs, t: int, shape: tuple[int, ...]) -> np.ndarray:
+    frame = runs.frames(t, t + 1)
+    return frame.paint(np.arange(frame.table["label"].max(initial=0) + 1, dtype=np.int32), HOST).reshape(
+        shape
+    )
+
+
+def grown(runs: Runs, shape: tuple[int, ...], spacing: tuple[float, ...], radius: float) -> Runs:
+    """Every object dilated, but never into another."""
+    if radius < min(spacing):
+        return runs
+
+    def grow(t: int) -> Runs:
+        return Runs.of(dilated(labels_of(runs, t, shape), spacing, radius)[None], HOST)
+
+    return Runs.joined(map_threads(grow, range(runs.shape[0])))
+
+
+@dataclass(frozen=True)
+class Conservation:
+    model: ConservationModel
+    settings: TrackerSettings
+    highs: Highs
+    divisions: bool = True
+    recorder: SolverRecorder = field(default_factory=lambda: SolverRecorder(quiet=True))
+
+    def parameters(self, diameter: float, spacing: tuple[float, ...]) -> SimpleNamespace:
+        given = {"threshold": self.model.detector.settings.threshold, **self.model.parameters}
+        return settled(given | self.settings.given(), diameter, spacing)
+
+    def weights(self) -> np.ndarray:
+        given = DEFAULTS | self.model.parameters | self.settings.given()
+        return np.array([given[name] for name in WEIGHTS], float)
+
+    def of_movie(self, movie: Movie, border: int) -> Tracked:
+        with self.recorder.stage("pixels"):
+            maps = self.model.detector.maps(movie)
+        with self.recorder.stage("detections"):
+            detected = self.detect(maps, movie, range(len(movie.frames)))
+        return self.track(detected, border)
+
+    def of_masks(self, masks: Movie, movie: Movie | None, border: int, diameter: float | None) -> Tracked:
+        """Each given object is one cell and keeps its pixels, unless `refine` is set."""
+        with self.recorder.stage("detections"):
+            runs, input_label = Runs.of(masks.frames, HOST).numbered()
+            size = Pieces(runs, HOST).moments[1:, COUNT]
+            typical = np.median(size) * np.prod(masks.spacing) if len(size) else 1
+            diameter = diameter or float(ball_diameter(typical, len(masks.shape))) / self.model.single
+
+            def labels(t: int) -> np.ndarray:
+                found = labels_of(runs, t, masks.shape)
+                return (found - found[found > 0].min(initial=len(size)) + 1).clip(min=0) * (found > 0)
+
+            detected = _measured(labels, masks, movie, range(len(masks.frames)), diameter)
+            if self.settings.refine:
+                is_kept = self._is_kept(detected)
+                detected, input_label = detected.select(is_kept), input_label[is_kept]
+        return self.track(detected, border, not self.settings.refine, input_label)
+
+    def detect(self, maps: Maps, movie: Movie, frames: range | list[int]) -> Detected:
+        """`maps` are those of these frames."""
+        diameter = self.model.detector.settings.cell_diameter
+        wanted = self.parameters(diameter, movie.spacing)
+
+        def labels(t: int) -> np.ndarray:
+            return components(maps.predicted[0][t], movie.shape, wanted.threshold, wanted.s_min, wanted.s_max)
+
+        detected = _measured(labels, movie, movie, frames, diameter)
+        return detected.select(self._is_kept(detected))
+
+    def _is_kept(self, detected: Detected) -> np.ndarray:
+        wanted = self.parameters(detected.diameter, detected.spacing)
+        size, least = detected.objects.moments[1:, COUNT], max(wanted.s_min, wanted.max_count)
+        return (size >= least) & (size <= wanted.s_max) & (detected.to_edge >= wanted.d_crop)
+
+    def graph(self, detected: Detected) -> Graph:
+        return Graph.within(detected.detections, self.parameters(detected.diameter, detected.spacing).d_max)
+
+    def counts(self, detected: Detected) -> np.ndarray:
+        """The probability of each count for each detection."""
+        most, features = (
+            self.parameters(detected.diameter, detected.spacing).max_count,
+            detected.detections.features,
+        )
+        rule = count_rule(features, len(detected.shape), self.model.single, most)
+        return self._judged("counts", detected, features, rule)
+
+    def _judged(self, name: str, detected: Detected, features: np.ndarray, rule: np.ndarray) -> np.ndarray:
+        classifier = self.model.classifiers.get(name)
+        return classifier(features, rule) if classifier and detected.has_light else rule
+
+    def problem(self, detected: Detected, margin: float = 0) -> Problem:
+        """Without its weights. Cells come and go at `margin` from the frame's edge."""
+        wanted, graph = self.parameters(detected.diameter, detected.spacing), self.graph(detected)
+        families = graph.families(detected.diameter)
+        divisions = self._judged("divisions", detected, families, division_rule(families))
+        inside = border_share(detected.to_edge - margin, wanted.d_border)
+        problem = energies(graph, self.counts(detected), divisions, wanted.alpha, inside, detected.frames)
+        return replace(problem, can_divide=problem.can_divide & self.divisions)
+
+    def track(
+        self, detected: Detected, border: int, as_given: bool = False, input_label: np.ndarray | None = None
+    ) -> Tracked:
+        wanted = self.parameters(detected.diameter, detected.spacing)
+        with self.recorder.stage("energies"):
+            problem = self.problem(detected).weighted(self.weights())
+            if as_given:
+                problem = replace(problem, count=np.zeros((len(problem), 2)), least=1)
+        with self.recorder.stage("solve"):
+            flow = self._solve(problem)
+        with self.recorder.stage("masks"):
+            runs = single_cells(detected.objects, flow.count, detected.spacing)
+            cells = Pieces(runs, HOST)
+            position = cells.centroid[1:, -len(detected.shape) :] * detected.spacing / detected.diameter
+            predecessor = predecessors(problem, flow, position, cells.moments[1:, COUNT])
+            lineage = Lineage(cells.frame[1:], np.arange(1, len(cells)), predecessor)
+            # A model's radius makes up for its own detector's thin masks, which given ones are not.
+            radius = wanted.r_dilate if input_label is None else not as_given and self.settings.r_dilate
+            cells = Pieces(grown(runs, detected.shape, detected.spacing, radius or 0), HOST)
+            tracked = label_cells(cells, lineage, detected.shape, border)
+            if input_label is not None:
+                tracked.columns["input_label"] = input_label.repeat(flow.count)[tracked.piece - 1]
+            return tracked
+
+    def _solve(self, problem: Problem) -> Flow:
+        solution = solve(problem, self.highs, self.settings.gap, time.monotonic() + self.settings.seconds)
+        self.recorder.solver = {
+            name: getattr(solution, name) for name in ("status", "energy", "bound", "gap")
+        }
+        outcome = f"The energy is {solution.energy:.1f}, at most {solution.gap:.2%} above the optimum."
+        if solution.status in _STOPPED:
+            log.warning("%s Its best solution so far is kept. %s", _STOPPED[solution.status], outcome)
+        else:
+            log.log(self.recorder.level, outcome)
+        return solution.flow
+
+    def segment(self, detected: Detected) -> Pieces:
+        """The cells that each frame holds by the count classifier alone."""
+        runs = single_cells(detected.objects, self.counts(detected).argmax(1), detected.spacing)
+        radius = self.parameters(detected.diameter, detected.spacing).r_dilate
+        return Pieces(grown(runs, detected.shape, detected.spacing, radius), HOST)
+
+
+def _measured(
+    labels: Callable[[int], np.ndarray],
+    source: Movie,
+    movie: Movie | None,
+    frames: range | list[int],
+    diameter: float,
+) -> Detected:
+    """`labels` gives the objects of the first of the frames, the second and so on, counted from 1."""
+    brightness = movie and Brightness(movie.frames)
+
+    def one(t: int) -> tuple[Runs, Detections]:
+        found, image = labels(t), brightness and brightness.frame(frames[t], source.shape, HOST.device)
+        return Runs.of(found[None], HOST), measure(t, found, image, source.spacing, diameter)
+
+    runs, parts = zip(*map_threads(one, range(len(frames))), strict=True)
+    objects = Pieces(Runs.joined(list(runs)).numbered()[0], HOST)
+    return Detected(
+        objects, Detections.joined(parts), source.shape, source.spacing, diameter, movie is not None
+    )

@@ -1,0 +1,1 @@
+"""Training Conservation Tracking, from a few marks or from complete truth."""

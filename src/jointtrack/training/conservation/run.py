@@ -1,0 +1,137 @@
+"""A whole training run of Conservation Tracking."""
+
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning.loggers import TensorBoardLogger
+
+from jointtrack.analysis.scores import score
+from jointtrack.conservation.highs import Highs
+from jointtrack.core.backend import choose_device
+from jointtrack.core.errors import InputError
+from jointtrack.core.movie import Movie
+from jointtrack.io.folder import growing, write_run
+from jointtrack.io.marks import read_examples, read_strokes
+from jointtrack.io.movie import read_movie
+from jointtrack.pipeline.conservation import Conservation, Detected
+from jointtrack.pipeline.conservation_model import ConservationModel
+from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.stored import model_file
+from jointtrack.training.budget import Budget
+from jointtrack.training.conservation.forests import Examples, grow_forests, single_diameter
+from jointtrack.training.conservation.marks import marked_examples, stroked_detector
+from jointtrack.training.conservation.settings import Settings
+from jointtrack.training.conservation.truth import Matched
+from jointtrack.training.conservation.weights_stage import learn_weights
+from jointtrack.training.data import load_sequences
+from jointtrack.training.detector_stage import prepare_detector, train_detector
+from jointtrack.training.matching import Window
+from jointtrack.training.stage import Run
+from jointtrack.training.windows import windows
+
+_DETECTOR, _MAPS, _WEIGHTS = 0.6, 0.3, 0.5  # shares of the time that is left when each starts
+
+
+def train(settings: Settings, started: float) -> ConservationModel:
+    """`minutes` count from `started`, on `time.monotonic`."""
+    budget, data = Budget(settings.steps, started + 60 * settings.minutes), settings.data
+    if settings.init is None and set(settings.stages) != {"detector", "potentials"}:
+        raise InputError(f"stages={settings.stages} needs init=MODEL for the part that is not trained.")
+    device, recorder = choose_device(settings.device), Recorder()
+    with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
+        logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
+        if data.strokes or data.examples:
+            if data.root is None:
+                raise InputError("data.root is not set. Give the movie that the marks were made on.")
+            with recorder.stage("forests"):
+                movie = read_movie(data.root, data.axes, data.channel, data.pixel_size)
+                model = from_marks(movie, data.strokes, data.examples, settings)
+        else:
+            with recorder.stage("read"):
+                run = Run(settings, load_sequences(data, settings.seed), device, folder, logger)
+            with torch.random.fork_rng([]), Highs() as highs:
+                torch.manual_seed(settings.seed)
+                model = _from_truth(run, settings, budget, recorder, highs)
+        if folder and logger:
+            scores = {f"held_back/{name}": value for name, value in model.record["held_back"].items()}
+            logger.log_hyperparams(asdict(settings), scores)
+            logger.finalize("success")
+            model.save(folder / "model.pt")
+            training = {**model.record, "parameters": model.parameters}
+            write_run(folder, {"config": asdict(settings), **recorder.record(), "training": training})
+    return model
+
+
+def _tracker(start: ConservationModel, settings: Settings, highs: Highs) -> Conservation:
+    """The config's parameters move into the model, where learning may change them."""
+    given = settings.tracker.given()
+    model = replace(start, parameters=start.parameters | given, record={"held_back": {}})
+    return Conservation(model, replace(settings.tracker, **dict.fromkeys(given)), highs)  # type: ignore[arg-type]
+
+
+def _learn_forests(tracker: Conservation, examples: list[Examples], seed: int) -> None:
+    model = tracker.model
+    model.classifiers = model.classifiers | grow_forests(tracker, examples, seed)
+    model.single = single_diameter(examples) or model.single
+
+
+def from_marks(movie: Movie, strokes: Any, examples: Any, settings: Settings) -> ConservationModel:
+    """What there are no marks for comes from `init`, or else is left to the rules."""
+    start = ConservationModel.load(settings.init) if settings.init else None
+    if strokes is not None and "detector" in settings.stages:
+        detector = stroked_detector(movie, read_strokes(strokes, movie, settings.data.axes), settings)
+        start = replace(start, detector=detector) if start else ConservationModel(detector)
+    if start is None:
+        raise InputError("The examples need detections. Give data.strokes, or a model as init.")
+    tracker = _tracker(start, settings, Highs())
+    if examples is not None and "potentials" in settings.stages:
+        most = tracker.parameters(start.detector.settings.cell_diameter, movie.spacing).max_count
+        marked = marked_examples(tracker, movie, read_examples(examples, movie, most))
+        _learn_forests(tracker, marked, settings.seed)
+    return tracker.model
+
+
+def _from_truth(
+    run: Run, settings: Settings, budget: Budget, recorder: Recorder, highs: Highs
+) -> ConservationModel:
+    start = ConservationModel.load(settings.init) if settings.init else None
+    detector = prepare_detector(run, start.detector if start else None).to(run.device)
+    tracker = _tracker(start or ConservationModel(detector), settings, highs)
+    model = tracker.model
+    if "detector" in settings.stages:
+        with recorder.stage("detector"):
+            train_detector(detector, run, budget.share(_DETECTOR))
+    with recorder.stage("detections"):
+        earlier = model_file(settings.init).parent if settings.init else None
+        parts = windows(detector, run, earlier, budget.share(_MAPS))
+        found = [(part, tracker.detect(part.maps, part.sequence.movie, part.frames)) for part in parts]
+    held_back = [pair for pair in found if pair[0].is_held_back]
+    if "potentials" in settings.stages:
+        with recorder.stage("forests"):
+            seen = [Matched.of(d, w.truth, w.sequence.margin) for w, d in found if not w.is_held_back]
+            if not any(matched.count.any() for matched in seen):
+                raise InputError(
+                    "No detection holds a marked cell. Check tracker.threshold, s_min and s_max."
+                )
+            _learn_forests(tracker, [matched.examples() for matched in seen], settings.seed)
+        if settings.learner.steps:
+            with recorder.stage("weights"):
+                unseen = [Matched.of(d, w.truth, w.sequence.margin) for w, d in held_back]
+                learn_weights(tracker, seen, unseen, settings, run.logger, budget.share(_WEIGHTS))
+    with recorder.stage("validation"):
+        model.record["held_back"] = _scores(tracker, held_back)
+    detector.cpu()
+    return model
+
+
+def _scores(tracker: Conservation, found: list[tuple[Window, Detected]]) -> dict[str, float]:
+    """TRA and SEG, averaged over windows. SEG is on silver masks if there are any."""
+    scores = []
+    for window, detected in found:
+        tracked, truth = tracker.track(detected, window.sequence.margin), window.truth
+        scores.append(score(tracked.masks, tracked.lineage, replace(truth, gold=truth.silver or truth.gold)))
+    values = {name: [s[name] for s in scores if name in s] for name in ("TRA", "SEG")}
+    return {name: float(np.mean(found)) for name, found in values.items() if found}
