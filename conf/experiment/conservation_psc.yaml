@@ -1,5 +1,5 @@
 # @package _global_
-# Conservation Tracking on PhC-C2DL-PSC. The forest leaves out each cell's rim, and dilation gives it back.
+# Conservation Tracking on PhC-C2DL-PSC.
 defaults:
   - conservation
   - _self_
@@ -8,7 +8,4 @@ data:
   root: data/PhC-C2DL-PSC
   border: 25
 detector:
-  options:
-    erosion: 0.09
-tracker:
-  r_dilate: 2
+  working_diameter: native # the gaps between these cells are a pixel wide

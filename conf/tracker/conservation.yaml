@@ -7,7 +7,7 @@ s_min: null # the size of the smallest detection (0.08 cells)
 s_max: null # and of the largest (no limit)
 d_crop: null # detections whose centre is nearer to the edge are left out (0)
 max_count: null # m, the most cells in one detection (5)
-r_dilate: null # by how much each cell grows at the end (0)
+r_dilate: null # by how much each cell grows at the end (the rim that detector.options.erosion left out, or 0)
 
 alpha: null # a step of d has the probability exp(-d / alpha) (1 cell diameter)
 d_max: null # the longest step (3 cell diameters)
@@ -21,5 +21,5 @@ w_app: null # appearing (4)
 w_van: null # vanishing (4)
 
 refine: false # true lets it drop and cut the objects of masks=
-gap: 0.005 # the solver stops when it has proved that the energy is within this share of the optimum
+gap: 0.002 # the solver stops when it has proved that the energy is within this share of the optimum
 seconds: 600 # or after this time, with its best solution so far

@@ -36,10 +36,15 @@ class Classifier(nn.Module):
         return classifier
 
     def forward(self, features: np.ndarray, rule: np.ndarray) -> np.ndarray:
-        """Probabilities of shape (samples, classes), like the rule's."""
+        """Probabilities of shape (samples, classes), like the rule's.
+
+        How common mergers are depends on how crowded a movie is, so their rarity in training is half undone.
+        """
         votes, examples = np.zeros_like(rule), self.examples.cpu().numpy()
-        found = self.forest(torch.from_numpy(features.T)).numpy().T[:, : rule.shape[1]]
-        votes[:, : found.shape[1]] = found
+        lift = np.sqrt((examples[1] + _RULE_EXAMPLES) / (examples + _RULE_EXAMPLES)).clip(min=1)
+        found = self.forest(torch.from_numpy(features.T)).numpy().T * np.append([1, 1], lift[2:])
+        found /= found.sum(1, keepdims=True)
+        votes[:, : found.shape[1]] = found[:, : rule.shape[1]]
         trust = examples.sum() / (examples.sum() + _RULE_EXAMPLES)
         return trust * votes + (1 - trust) * rule
 

@@ -14,6 +14,19 @@ def surprise(probability: np.ndarray) -> np.ndarray:
     return -np.log(probability.clip(_LEAST_PROBABILITY, 1))
 
 
+def convex(energy: np.ndarray) -> np.ndarray:
+    """Raise each row until every step away from its minimum costs as much as the step before.
+
+    A forest that has never seen 3, 4 or 5 cells in so small a detection finds them equally unlikely. The
+    relaxation would then mix a little 5 into a 1, for less than the price of a 2.
+    """
+    step, best = np.diff(energy), energy.argmin(1)[:, None]
+    is_above = np.arange(step.shape[1]) >= best
+    up = np.maximum.accumulate(step * is_above, axis=1).cumsum(1)
+    down = np.maximum.accumulate((-step * ~is_above)[:, ::-1], axis=1).cumsum(1)[:, ::-1]
+    return energy.min(1, keepdims=True) + np.pad(up, [(0, 0), (1, 0)]) + np.pad(down, [(0, 0), (0, 1)])
+
+
 def transition_energies(distance: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
     """Equation 1: −log(1 − exp(−d / alpha)) if a transition is idle, and −log exp(−d / alpha) if it is active."""
     return surprise(-np.expm1(-distance / alpha)), (distance / alpha).clip(max=_FARTHEST)
@@ -37,7 +50,7 @@ def energies(
     return Problem(
         graph.source,
         graph.target,
-        surprise(counts),
+        convex(surprise(counts)),
         *transition_energies(graph.distance, alpha),
         surprise(divisions),
         appear=inside * (frame != frames[0]),

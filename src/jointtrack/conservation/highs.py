@@ -52,22 +52,29 @@ class Highs:
             start: Valid whole numbers to improve on. Without them, the linear relaxation is solved.
             slack: How far above the optimum's objective the search may stop.
         """
-        options = {"time_limit": _OWN_SHARE * _left(deadline), "mip_rel_gap": 0.0, "mip_abs_gap": slack}
+        options: dict[str, Any] = {
+            "time_limit": _OWN_SHARE * _left(deadline),
+            "mip_rel_gap": 0.0,
+            "mip_abs_gap": slack,
+        }
+        options |= {"presolve": "off"} if start is None else {}  # it takes longer than it saves
         matrix = program.matrix.indptr.astype("i4"), program.matrix.indices.astype("i4"), program.matrix.data
         request = {**vars(program), "matrix": matrix, "start": start, "options": options}
         self._process = self._process or _started()
-        inbox, is_last = SimpleQueue[Any](), False
+        inbox, state = SimpleQueue[Any](), "busy"
         threading.Thread(target=_converse, args=(self._process, request, inbox), daemon=True).start()
         try:
-            while not is_last:
+            while state == "busy":
                 with suppress(Empty):
                     if (answer := inbox.get(timeout=min(_left(deadline), _GLANCE))) is None:
                         raise ChildProcessError("HiGHS ended without an answer.")
-                    values, bound, is_last = answer
+                    values, bound, state = answer
                     yield values, bound
         finally:
-            if not is_last:
+            if state == "busy":
                 self.stop()
+        if state == "late":
+            raise TimeoutError
 
 
 def _left(deadline: float) -> float:
@@ -87,7 +94,7 @@ def _converse(process: Any, request: dict[str, Any], inbox: SimpleQueue) -> None
     try:
         pickle.dump(request, process.stdin)
         process.stdin.flush()
-        while not (answer := pickle.load(process.stdout))[-1]:
+        while (answer := pickle.load(process.stdout))[-1] == "busy":
             inbox.put(answer)
     except (OSError, EOFError, ValueError, pickle.UnpicklingError):
         answer = None

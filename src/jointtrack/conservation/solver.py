@@ -5,7 +5,6 @@ is nearly whole. Small integer programs mend the places where it is not. Only if
 branch on whole parts.
 """
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,6 @@ from jointtrack.conservation.problem import Flow, Problem, separate
 from jointtrack.conservation.program import TOLERANCE, as_flow, as_values, formulate, owners
 
 _PART, _PATCH = 2000, 300  # detections that are worth a call of HiGHS
-_HOPS = 2  # how far a patch reaches from a fractional value
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class _Part:
     def _offer(self, values: np.ndarray) -> None:
         self.flow = min(self.flow, as_flow(self.problem, values), key=self.problem.energy)
 
-    def relax(self, highs: Highs, deadline: float, _: float) -> None:
+    def relax(self, highs: Highs, deadline: float) -> None:
         self.program = formulate(self.problem)
         for values, bound in highs.answers(self.program, deadline):
             if values is not None:
@@ -59,16 +57,15 @@ class _Part:
                 self.fractional = np.flatnonzero(np.abs(values - np.rint(values)) > TOLERANCE)
             self.bound = max(self.bound, bound)
 
-    def mend(self, highs: Highs, deadline: float, _: float) -> None:
+    def mend(self, highs: Highs, deadline: float) -> None:
+        """Solve again around each fractional value, with all else held."""
         ends, neighbours = owners(self.problem), self.problem.neighbours()
-        is_near = np.isin(np.arange(len(self.problem)), ends[:, self.fractional])
-        for _ in range(_HOPS):
-            is_near |= neighbours @ is_near
-        near = np.flatnonzero(is_near)
+        is_fractional = np.isin(np.arange(len(self.problem)), ends[:, self.fractional])
+        near = np.flatnonzero(is_fractional | neighbours @ is_fractional)
         for patch in separate(neighbours[near][:, near], _PATCH):
             free = np.flatnonzero(np.isin(ends, near[patch]).all(axis=0))
             values = as_values(self.problem, self.flow)
-            for found, _ in highs.answers(self.program.around(values, free), deadline, values[free], 0.5):
+            for found, _ in highs.answers(self.program.around(values, free), deadline, values[free]):
                 if found is not None:
                     values[free] = found
                     self._offer(values)
@@ -95,21 +92,24 @@ def solve(problem: Problem, highs: Highs, gap: float = 0, deadline: float = np.i
         return Solution(flow, energy, energy - sum(part.slack for part in parts), status)
 
     def excess() -> float:
-        solution = best("")
-        return solution.energy - solution.bound - max(gap * abs(solution.energy), TOLERANCE)
+        """The slack beyond what the gap allows. That is measured on the bound, which never falls."""
+        return (
+            sum(part.slack for part in parts) - gap * max(best("").bound, TOLERANCE) - TOLERANCE * len(parts)
+        )
 
     try:
         for part in parts:
-            part.relax(highs, deadline, 0)
-        for step in (_Part.mend, _Part.branch):
-            for part in sorted(parts, key=lambda part: -part.slack):
-                if (over := excess()) > 0:
-                    step(part, highs, deadline, 1.1 * over)
+            part.relax(highs, deadline)
+        for part in sorted(parts, key=lambda part: -part.slack):
+            if excess() > 0:
+                part.mend(highs, deadline)
+        for part in sorted(parts, key=lambda part: -part.slack):
+            if (over := excess()) > 0:
+                part.branch(highs, deadline, over + TOLERANCE)
     except KeyboardInterrupt:
         return best("interrupted")
     except TimeoutError:
         return best("deadline")
     except ChildProcessError:
         return best("failed")
-    is_late = time.monotonic() > deadline - 1 or np.isfinite(deadline)
-    return best("solved" if excess() <= TOLERANCE * len(parts) else "deadline" if is_late else "failed")
+    return best("failed" if excess() > 0 else "solved")

@@ -1,6 +1,6 @@
 """HiGHS in a process of its own, which `highs.py` starts as a script. It imports nothing of jointtrack.
 
-Requests come on stdin, and answers `(values, bound, is_last)` go to stdout. Nobody else sees them.
+Requests come on stdin, and answers `(values, bound, state)` go to stdout. Nobody else sees them.
 """
 
 import os
@@ -16,21 +16,21 @@ import highspy
 import numpy as np
 
 
-def _solve(request: dict[str, Any], send: Callable[[Any, float, bool], None]) -> None:
+def _solve(request: dict[str, Any], send: Callable[[Any, float, str], None]) -> None:
     solver, start, columns = highspy.Highs(), request["start"], len(request["cost"])
     for name, value in {"output_flag": False, "threads": 1, **request["options"]}.items():
         solver.setOptionValue(name, value)
-    rows, (starts, indices, entries) = len(request["limit"]), request["matrix"]
+    rows, (starts, indices, entries) = len(request["low"]), request["matrix"]
     solver.passModel(
         *(columns, rows, len(entries), int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize)),
         *(request["offset"], request["cost"], np.zeros(columns), request["upper"]),
-        *(np.full(rows, -np.inf), request["limit"], starts, indices, entries),
+        *(request["low"], request["high"], starts, indices, entries),
         np.full(columns, start is not None, np.int32),
     )
     if start is not None:
         solver.setSolution(columns, np.arange(columns, dtype=np.int32), start)
         solver.cbMipImprovingSolution.subscribe(
-            lambda event: send(np.array(event.data_out.mip_solution), event.data_out.mip_dual_bound, False)
+            lambda event: send(np.array(event.data_out.mip_solution), event.data_out.mip_dual_bound, "busy")
         )
     solver.run()
     status, info, solution = solver.getModelStatus(), solver.getInfo(), solver.getSolution()
@@ -39,7 +39,7 @@ def _solve(request: dict[str, Any], send: Callable[[Any, float, bool], None]) ->
         bound = info.mip_dual_bound
     elif status == status.kOptimal:
         bound = info.objective_function_value
-    send(values, bound, True)
+    send(values, bound, "late" if status == status.kTimeLimit else "done")
 
 
 def _listen(requests: SimpleQueue) -> None:
@@ -56,8 +56,8 @@ def main() -> None:
     answers, requests = os.fdopen(os.dup(1), "wb"), SimpleQueue[dict[str, Any]]()
     os.dup2(2, 1)  # whatever HiGHS prints must not pass for an answer
 
-    def send(values: Any, bound: float, is_last: bool) -> None:
-        pickle.dump((values, bound, is_last), answers)
+    def send(values: Any, bound: float, state: str) -> None:
+        pickle.dump((values, bound, state), answers)
         answers.flush()
 
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()

@@ -83,7 +83,8 @@ def from_marks(movie: Movie, strokes: Any, examples: Any, settings: Settings) ->
     start = ConservationModel.load(settings.init) if settings.init else None
     if strokes is not None and "detector" in settings.stages:
         detector = stroked_detector(movie, read_strokes(strokes, movie, settings.data.axes), settings)
-        start = replace(start, detector=detector) if start else ConservationModel(detector)
+        # Strokes keep clear of a cell's very edge, so the forest does too.
+        start = replace(start, detector=detector) if start else ConservationModel(detector, {"r_dilate": 1})
     if start is None:
         raise InputError("The examples need detections. Give data.strokes, or a model as init.")
     tracker = _tracker(start, settings, Highs())
@@ -104,6 +105,8 @@ def _from_truth(
     if "detector" in settings.stages:
         with recorder.stage("detector"):
             train_detector(detector, run, budget.share(_DETECTOR))
+        if erosion := detector.settings.options.get("erosion"):
+            model.parameters.setdefault("r_dilate", round(erosion * detector.settings.cell_diameter))
     with recorder.stage("detections"):
         earlier = model_file(settings.init).parent if settings.init else None
         parts = windows(detector, run, earlier, budget.share(_MAPS))
