@@ -1,6 +1,6 @@
 """Marks drawn by program from the truth, as few as someone would make in ten minutes.
 
-Like that person, the program looks at what the forest makes of its strokes so far, and paints where it is wrong.
+Like that person, it looks at what the forest makes of the strokes so far, and paints where that is wrong.
 """
 
 import numpy as np
@@ -32,7 +32,7 @@ def wanted(sequence: Annotated, t: int) -> np.ndarray:
 
 
 def left_out(is_false: np.ndarray, diameter: float) -> np.ndarray:
-    """False objects as large as a cell. Nearly all are cells that the truth lacks, which nobody would paint out."""
+    """False objects as large as a cell. Most are cells that the truth lacks; nobody would paint them out."""
     blobs = ndimage.label(ndimage.grey_opening(is_false, round(diameter / 3)))[0]
     is_cell = np.bincount(blobs.ravel()) < 3 * diameter**2
     return ndimage.maximum_filter(is_cell[blobs] & (blobs > 0), round(diameter / 2))

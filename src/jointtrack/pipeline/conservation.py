@@ -2,40 +2,35 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import torch
 
 from jointtrack.conservation.cells import predecessors, single_cells
 from jointtrack.conservation.classifiers import count_rule, division_rule
-from jointtrack.conservation.detections import Detections, measure
+from jointtrack.conservation.detected import HOST, Detected, grown, labels_of, measured
 from jointtrack.conservation.energies import border_share, energies
 from jointtrack.conservation.graph import Graph
 from jointtrack.conservation.highs import Highs
 from jointtrack.conservation.parameters import DEFAULTS, TrackerSettings, settled
 from jointtrack.conservation.problem import WEIGHTS, Flow, Problem
 from jointtrack.conservation.solver import solve
-from jointtrack.core.geometry import ball_diameter, edge_distance
+from jointtrack.core.geometry import ball_diameter
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
-from jointtrack.core.threads import map_threads
-from jointtrack.detect.components import components, dilated
-from jointtrack.detect.images import Brightness
+from jointtrack.detect.components import components
 from jointtrack.detect.maps import Maps
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.detect.runs import Runs
 from jointtrack.pipeline.cells import Tracked, label_cells
 from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.pipeline.record import Recorder
-from jointtrack.sampling.kernel import Launcher
 
 log = logging.getLogger(__name__)
 
-HOST = Launcher(torch.device("cpu"))  # the work after the maps is on tables, and HiGHS has no other device
 _STOPPED = {
     "deadline": "The solver ran out of time; tracker.seconds gives it more.",
     "interrupted": "The solver was interrupted.",
@@ -50,53 +45,6 @@ class SolverRecorder(Recorder):
 
     def record(self) -> dict[str, Any]:
         return {**super().record(), "solver": dict(self.solver)}
-
-
-@dataclass(frozen=True)
-class Detected:
-    """The detections in some frames of a movie, which count from 0 here. Piece i + 1 is detection i.
-
-    Attributes:
-        diameter: Of a typical cell, in pixels along x.
-        has_light: Whether there was an image to measure.
-    """
-
-    objects: Pieces
-    detections: Detections
-    shape: tuple[int, ...]
-    spacing: tuple[float, ...]
-    diameter: float
-    has_light: bool
-
-    @property
-    def frames(self) -> range:
-        return range(self.objects.runs.shape[0])
-
-    def select(self, is_kept: np.ndarray) -> "Detected":
-        runs = self.objects.runs.relabelled(np.append(0, np.cumsum(is_kept) * is_kept))
-        return replace(self, objects=Pieces(runs, HOST), detections=self.detections.select(is_kept))
-
-    @property
-    def to_edge(self) -> np.ndarray:
-        return edge_distance(self.objects.centroid[1:], self.shape)
-
-
-def labels_of(runs: Runs, t: int, shape: tuple[int, ...]) -> np.ndarray:
-    frame = runs.frames(t, t + 1)
-    return frame.paint(np.arange(frame.table["label"].max(initial=0) + 1, dtype=np.int32), HOST).reshape(
-        shape
-    )
-
-
-def grown(runs: Runs, shape: tuple[int, ...], spacing: tuple[float, ...], radius: float) -> Runs:
-    """Every object dilated, but never into another."""
-    if radius < min(spacing):
-        return runs
-
-    def grow(t: int) -> Runs:
-        return Runs.of(dilated(labels_of(runs, t, shape), spacing, radius)[None], HOST)
-
-    return Runs.joined(map_threads(grow, range(runs.shape[0])))
 
 
 @dataclass(frozen=True)
@@ -131,10 +79,9 @@ class Conservation:
             diameter = diameter or float(ball_diameter(typical, len(masks.shape))) / self.model.single
 
             def labels(t: int) -> np.ndarray:
-                found = labels_of(runs, t, masks.shape)
-                return (found - found[found > 0].min(initial=len(size)) + 1).clip(min=0) * (found > 0)
+                return labels_of(runs.frames(t, t + 1).numbered()[0], 0, masks.shape)
 
-            detected = _measured(labels, masks, movie, range(len(masks.frames)), diameter)
+            detected = measured(labels, masks, movie, range(len(masks.frames)), diameter)
             if self.settings.refine:
                 is_kept = self._is_kept(detected)
                 detected, input_label = detected.select(is_kept), input_label[is_kept]
@@ -148,7 +95,7 @@ class Conservation:
         def labels(t: int) -> np.ndarray:
             return components(maps.predicted[0][t], movie.shape, wanted.threshold, wanted.s_min, wanted.s_max)
 
-        detected = _measured(labels, movie, movie, frames, diameter)
+        detected = measured(labels, movie, movie, frames, diameter)
         return detected.select(self._is_kept(detected))
 
     def _is_kept(self, detected: Detected) -> np.ndarray:
@@ -222,24 +169,3 @@ class Conservation:
         runs = single_cells(detected.objects, self.counts(detected).argmax(1), detected.spacing)
         radius = self.parameters(detected.diameter, detected.spacing).r_dilate
         return Pieces(grown(runs, detected.shape, detected.spacing, radius), HOST)
-
-
-def _measured(
-    labels: Callable[[int], np.ndarray],
-    source: Movie,
-    movie: Movie | None,
-    frames: range | list[int],
-    diameter: float,
-) -> Detected:
-    """`labels` gives the objects of the first of the frames, the second and so on, counted from 1."""
-    brightness = movie and Brightness(movie.frames)
-
-    def one(t: int) -> tuple[Runs, Detections]:
-        found, image = labels(t), brightness and brightness.frame(frames[t], source.shape, HOST.device)
-        return Runs.of(found[None], HOST), measure(t, found, image, source.spacing, diameter)
-
-    runs, parts = zip(*map_threads(one, range(len(frames))), strict=True)
-    objects = Pieces(Runs.joined(list(runs)).numbered()[0], HOST)
-    return Detected(
-        objects, Detections.joined(parts), source.shape, source.spacing, diameter, movie is not None
-    )

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jointtrack.conservation.classifiers import Classifier
+from jointtrack.conservation.detected import Detected
 from jointtrack.conservation.detections import SIZE
 from jointtrack.core.geometry import ball_diameter
-from jointtrack.pipeline.conservation import Conservation, Detected
+from jointtrack.pipeline.conservation import Conservation
 
 UNKNOWN = -1
 

@@ -9,6 +9,7 @@ import torch
 from pytorch_lightning.loggers import TensorBoardLogger
 
 from jointtrack.analysis.scores import score
+from jointtrack.conservation.detected import Detected
 from jointtrack.conservation.highs import Highs
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
@@ -16,7 +17,7 @@ from jointtrack.core.movie import Movie
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.marks import read_examples, read_strokes
 from jointtrack.io.movie import read_movie
-from jointtrack.pipeline.conservation import Conservation, Detected
+from jointtrack.pipeline.conservation import Conservation
 from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.stored import model_file

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jointtrack.conservation.detected import Detected, grown
 from jointtrack.conservation.problem import Flow, Problem
 from jointtrack.core.groups import count_pairs, rank_within
 from jointtrack.core.truth import Truth
-from jointtrack.pipeline.conservation import Detected, grown
 from jointtrack.training.conservation.forests import UNKNOWN, Examples
 
 _HALO = 0.15  # cell diameters by which a detection may fall short of its marker

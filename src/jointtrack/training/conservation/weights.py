@@ -53,6 +53,20 @@ def errors(clips: Sequence[Clip], weights: np.ndarray, highs: Highs) -> float:
     return total / sum(len(clip.problem) for clip in clips)
 
 
+def _margin(clip: Clip, weights: np.ndarray, highs: Highs) -> tuple[float, np.ndarray]:
+    """Δ(y) and φ(y*) − φ(y), for the y at which the hinge has its maximum."""
+    problem, loss = clip.problem, clip.loss
+    rival = _rounded(problem.weighted(weights) - loss, highs)
+    return loss.energy(rival), problem.terms(clip.true) - problem.terms(rival)
+
+
+def hinge(clips: Sequence[Clip], weights: np.ndarray, highs: Highs) -> float:
+    """Per detection. It is an upper bound on `errors`."""
+    margins = (_margin(clip, weights, highs) for clip in clips)
+    total = sum(max(loss + float(weights @ difference), 0) for loss, difference in margins)
+    return total / sum(len(clip.problem) for clip in clips)
+
+
 class WeightLearning(pl.LightningModule):
     """A batch is the number of a clip. `best` holds the weights with the fewest `errors` at any check."""
 
@@ -67,14 +81,10 @@ class WeightLearning(pl.LightningModule):
     def weights(self) -> Tensor:
         return self.log_weights.exp().clamp(_LEAST, _MOST)
 
-    def hinge(self, clip: Clip) -> Tensor:
-        weights, problem, loss = self.weights(), clip.problem, clip.loss
-        rival = _rounded(problem.weighted(weights.detach().numpy()) - loss, self.highs)
-        difference = torch.from_numpy(problem.terms(clip.true) - problem.terms(rival))
-        return (loss.energy(rival) + weights @ difference).relu()
-
     def training_step(self, batch: int) -> Tensor:
-        hinge = self.hinge(self.clips[batch]) / np.mean([len(clip.problem) for clip in self.clips])
+        loss, difference = _margin(self.clips[batch], self.weights().detach().numpy(), self.highs)
+        size = np.mean([len(clip.problem) for clip in self.clips])
+        hinge = (loss + self.weights() @ torch.from_numpy(difference)).relu() / size
         self.log("weights/hinge", hinge)
         self.log_dict({f"weights/{name}": w for name, w in zip(WEIGHTS, self.weights(), strict=True)})
         return hinge

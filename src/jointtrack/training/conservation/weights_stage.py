@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 from pytorch_lightning.loggers import TensorBoardLogger
 
+from jointtrack.conservation.detected import HOST
 from jointtrack.conservation.problem import WEIGHTS, Flow, Problem
-from jointtrack.pipeline.conservation import HOST, Conservation
+from jointtrack.pipeline.conservation import Conservation
 from jointtrack.training.budget import Budget
 from jointtrack.training.conservation.forests import grow_forests
 from jointtrack.training.conservation.settings import Settings
 from jointtrack.training.conservation.truth import Matched
-from jointtrack.training.conservation.weights import Clip, WeightLearning, errors
+from jointtrack.training.conservation.weights import Clip, WeightLearning, errors, hinge
 from jointtrack.training.fitting import fit
 
 
@@ -79,5 +80,7 @@ def learn_weights(
     model.parameters |= dict(zip(WEIGHTS, module.best.tolist(), strict=True))
     model.record["weight_steps"] = module.global_step
     if checked := [c for m in unseen for c in clips(m, tracker.problem(m.detected, m.margin), learner.clip)]:
-        losses = {"before": errors(checked, start, highs), "after": errors(checked, module.best, highs)}
-        model.record["held_back_loss"] = losses
+        model.record["held_back_loss"] = {
+            loss.__name__: {"before": loss(checked, start, highs), "after": loss(checked, module.best, highs)}
+            for loss in (errors, hinge)
+        }

@@ -1,0 +1,86 @@
+"""The detections of a movie together with their pixels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from jointtrack.conservation.detections import Detections, measure
+from jointtrack.core.geometry import edge_distance
+from jointtrack.core.movie import Movie
+from jointtrack.core.threads import map_threads
+from jointtrack.detect.components import dilated
+from jointtrack.detect.images import Brightness
+from jointtrack.detect.pieces import Pieces
+from jointtrack.detect.runs import Runs
+from jointtrack.sampling.kernel import Launcher
+
+HOST = Launcher(torch.device("cpu"))  # the work after the maps is on tables, and HiGHS has no other device
+
+
+@dataclass(frozen=True)
+class Detected:
+    """The detections in some frames of a movie, which count from 0 here. Piece i + 1 is detection i.
+
+    Attributes:
+        diameter: Of a typical cell, in pixels along x.
+        has_light: Whether there was an image to measure.
+    """
+
+    objects: Pieces
+    detections: Detections
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    diameter: float
+    has_light: bool
+
+    @property
+    def frames(self) -> range:
+        return range(self.objects.runs.shape[0])
+
+    def select(self, is_kept: np.ndarray) -> "Detected":
+        runs = self.objects.runs.relabelled(np.append(0, np.cumsum(is_kept) * is_kept))
+        return replace(self, objects=Pieces(runs, HOST), detections=self.detections.select(is_kept))
+
+    @property
+    def to_edge(self) -> np.ndarray:
+        return edge_distance(self.objects.centroid[1:], self.shape)
+
+
+def labels_of(runs: Runs, t: int, shape: tuple[int, ...]) -> np.ndarray:
+    frame = runs.frames(t, t + 1)
+    values = np.arange(frame.table["label"].max(initial=0) + 1, dtype=np.int32)
+    return frame.paint(values, HOST).reshape(shape)
+
+
+def grown(runs: Runs, shape: tuple[int, ...], spacing: tuple[float, ...], radius: float) -> Runs:
+    """Every object dilated, but never into another."""
+    if radius < min(spacing):
+        return runs
+
+    def grow(t: int) -> Runs:
+        return Runs.of(dilated(labels_of(runs, t, shape), spacing, radius)[None], HOST)
+
+    return Runs.joined(map_threads(grow, range(runs.shape[0])))
+
+
+def measured(
+    labels: Callable[[int], np.ndarray],
+    source: Movie,
+    movie: Movie | None,
+    frames: range | list[int],
+    diameter: float,
+) -> Detected:
+    """`labels` gives the objects of the first of the frames, the second and so on, counted from 1."""
+    brightness = movie and Brightness(movie.frames)
+
+    def one(t: int) -> tuple[Runs, Detections]:
+        found, image = labels(t), brightness and brightness.frame(frames[t], source.shape, HOST.device)
+        return Runs.of(found[None], HOST), measure(t, found, image, source.spacing, diameter)
+
+    runs, parts = zip(*map_threads(one, range(len(frames))), strict=True)
+    objects = Pieces(Runs.joined(list(runs)).numbered()[0], HOST)
+    return Detected(
+        objects, Detections.joined(parts), source.shape, source.spacing, diameter, movie is not None
+    )
