@@ -1,6 +1,6 @@
 """Train Conservation Tracking on one sequence, score it on the other, and print the figures of its docs.
 
-    python benchmarks/conservation.py DATA WORK [--sets hela psc] [--trained 01 02] [--parts truth marks speed]
+    python benchmarks/conservation.py DATA WORK [--sets hela psc] [--trained 01 02] [--parts NAME ...]
 
 DATA holds Fluo-N2DL-HeLa and PhC-C2DL-PSC. Models, marks and figures stay in WORK and are not made again.
 `speed` needs motile. Times are CPU seconds, so set OMP_NUM_THREADS=1.
@@ -128,7 +128,7 @@ def marks(case: Case) -> dict[str, float]:
 
 
 def speed(case: Case) -> dict[str, float]:
-    """The solver on the last frames, and a round of retraining on the strokes of `marks` with one frame's map."""
+    """The solver on the last frames, and retraining on the strokes of `marks` with one frame's map."""
     tracker = case.from_truth()
     detected = detect(tracker, case.unseen, RACED_FRAMES)
     figures = race(

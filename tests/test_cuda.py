@@ -21,6 +21,7 @@ import jointtrack
 from jointtrack.config import check, compose
 from jointtrack.core.movie import Movie
 from jointtrack.detect.detector import Detector, DetectorSettings
+from jointtrack.detect.forest import Forest
 from jointtrack.detect.given import given_candidates
 from jointtrack.detect.images import Brightness, brightness_levels
 from jointtrack.detect.watershed import build_detector
@@ -58,6 +59,7 @@ def launches(scene):
         flooding = {"dark": False, "smoothing": 0.1, "smallest": 0.3, "largest": 2, "streak": 20}
         watershed = build_detector(DetectorSettings("watershed", flooding, 2, 20, 20, 0.4, 0.25, 0.4))
         watershed.candidates(watershed.maps(scene[0], range(2)), Launcher(torch.device("cpu")))
+        Forest(features=1, classes=2, trees=1, depth=1)(torch.zeros(1, 1))
     return types
 
 

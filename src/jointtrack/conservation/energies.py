@@ -28,7 +28,7 @@ def convex(energy: np.ndarray) -> np.ndarray:
 
 
 def transition_energies(distance: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
-    """Equation 1: −log(1 − exp(−d / alpha)) if a transition is idle, and −log exp(−d / alpha) if it is active."""
+    """Equation 1: −log(1 − p) for an idle transition and −log p for an active one, p = exp(−d / alpha)."""
     return surprise(-np.expm1(-distance / alpha)), (distance / alpha).clip(max=_FARTHEST)
 
 

@@ -1,6 +1,6 @@
 """Small scripted movies, each with one thing that a single frame gets wrong or that a tracker must keep.
 
-The cell that a scene is about has label 1, and its partner in `merged_pair` label 2. Two bystanders drift by.
+The cell that a scene is about has label 1, and its partner in `merged_pair` label 2. Most have two bystanders.
 """
 
 from collections.abc import Callable
@@ -23,6 +23,7 @@ MERGED_FRAMES = range(5, 9)
 SPLIT_FRAMES = range(6, 8)
 FAINT_FRAME = 7
 DIVISION_FRAME = 7  # the daughters' first
+FALSE_FRAME = 7
 
 
 def merged_pair(seed: int = 0) -> tuple[Movie, Truth]:
@@ -67,8 +68,70 @@ def faint_cell(seed: int = 0, contrast: float = 0.07) -> tuple[Movie, Truth]:
 def dividing_cell(seed: int = 0) -> tuple[Movie, Truth]:
     """A cell rounds and brightens. From `DIVISION_FRAME` on, two smaller daughters part and grow."""
     rng = np.random.default_rng(seed)
+    return _filmed(rng, _family(rng), _bystanders(rng))
+
+
+def merger_beside_division(seed: int = 0) -> tuple[Movie, Truth]:
+    """A cell divides just above two that are pressed together, and part soon after."""
+    rng, down = np.random.default_rng(seed), np.array([12.0, 0.0])
+    family = [[replace(cell, centre=cell.centre - down) for cell in cells] for cells in _family(rng)]
+    pair = [
+        [replace(cell, centre=cell.centre + 1.5 * down) for cell in cells] for cells in _huddle(rng, 2, 4)
+    ]
+    return _filmed(rng, family, pair)
+
+
+def three_in_a_blob(seed: int = 0) -> tuple[Movie, Truth]:
+    """Three cells are pressed together during `MERGED_FRAMES`."""
+    rng = np.random.default_rng(seed)
+    return _filmed(rng, _huddle(rng, 3, 1))
+
+
+def false_detection(seed: int = 0) -> tuple[Movie, Truth]:
+    """In `FALSE_FRAME` alone, something that looks just like a cell floats by. The truth leaves it out."""
+    rng = np.random.default_rng(seed)
+    debris, bodies = _cell(rng, 1, 0.9 * RADIUS), _bystanders(rng)
+    bodies[FALSE_FRAME].append(debris)
+    light, owners = paint_all(bodies, LOOK)
+    return expose(light, LOOK, rng), annotate(owners * (owners != debris.identity), bodies)
+
+
+def leaving_cell(seed: int = 0) -> tuple[Movie, Truth]:
+    """A cell runs out of the field to the right."""
+    rng = np.random.default_rng(seed)
+    cell = replace(_cell(rng, 1, RADIUS), centre=np.array([47.5, 80.0]))
+    return _filmed(rng, [[_drifted(cell, frame, (0, 8))] for frame in range(LOOK.frames)], _bystanders(rng))
+
+
+SCENES: dict[str, Callable[..., tuple[Movie, Truth]]] = {
+    scene.__name__: scene
+    for scene in (
+        *(merged_pair, split_cell, faint_cell, dividing_cell),
+        *(merger_beside_division, three_in_a_blob, false_detection, leaving_cell),
+    )
+}
+
+
+def _filmed(rng: np.random.Generator, *groups: list[list[Body]]) -> tuple[Movie, Truth]:
+    """Each group lists its cells frame by frame."""
+    bodies = [[cell for cells in reversed(frame) for cell in cells] for frame in zip(*groups, strict=True)]
+    light, owners = paint_all(bodies, LOOK)
+    return expose(light, LOOK, rng), annotate(owners, bodies)
+
+
+def _huddle(rng: np.random.Generator, count: int, first: int) -> list[list[Body]]:
+    """Cells that come from all sides, overlap during `MERGED_FRAMES`, and go back."""
+    cells = [_cell(rng, first + k, RADIUS) for k in range(count)]
+    angles, frames = 2 * np.pi * np.arange(count) / count, np.arange(LOOK.frames)
+    apart = np.maximum(MERGED_FRAMES[0] - frames, frames - MERGED_FRAMES[-1]).clip(min=0)
+    reach = 0.8 * RADIUS / np.sin(np.pi / count) + 6 * np.sqrt(apart)
+    places = reach[:, None, None] * np.stack([np.sin(angles), np.cos(angles)], axis=1)
+    return [[replace(c, centre=c.centre + at) for c, at in zip(cells, row, strict=True)] for row in places]
+
+
+def _family(rng: np.random.Generator) -> list[list[Body]]:
     mother, daughters = _cell(rng, 1, RADIUS), {-1: _cell(rng, 2, RADIUS), 1: _cell(rng, 3, RADIUS)}
-    bodies = _bystanders(rng)
+    bodies: list[list[Body]] = [[] for _ in range(LOOK.frames)]
     for frame, cells in enumerate(bodies):
         age = frame - DIVISION_FRAME
         if age < 0:
@@ -89,13 +152,7 @@ def dividing_cell(seed: int = 0) -> tuple[Movie, Truth]:
             )
             for side, daughter in daughters.items()
         ]
-    light, owners = paint_all(bodies, LOOK)
-    return expose(light, LOOK, rng), annotate(owners, bodies)
-
-
-SCENES: dict[str, Callable[..., tuple[Movie, Truth]]] = {
-    scene.__name__: scene for scene in (merged_pair, split_cell, faint_cell, dividing_cell)
-}
+    return bodies
 
 
 def _cell(rng: np.random.Generator, identity: int, radius: float) -> Body:
