@@ -3,7 +3,7 @@
 name: conservation
 
 threshold: null # the foreground probability above which a pixel is part of a detection (detector.threshold)
-s_min: null # the size of the smallest detection (0.08 cells)
+s_min: null # the size of the smallest detection (0.03 cells)
 s_max: null # and of the largest (no limit)
 d_crop: null # detections whose centre is nearer to the edge are left out (0)
 max_count: null # m, the most cells in one detection (5)
@@ -18,7 +18,7 @@ w_det: null # counts (1)
 w_tr: null # transitions (1)
 w_div: null # divisions (1)
 w_app: null # appearing (4)
-w_van: null # vanishing (4)
+w_van: null # vanishing (7)
 
 refine: false # true lets it drop and cut the objects of masks=
 gap: 0.002 # the solver stops when it has proved that the energy is within this share of the optimum

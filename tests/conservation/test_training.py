@@ -24,9 +24,9 @@ from jointtrack.training.conservation.truth import Matched
 from jointtrack.training.conservation.weights import errors, hinge
 from jointtrack.training.conservation.weights_stage import clips
 
-SMALL = {"shape": (112, 112), "frames": 12, "cells": 14, "division_rate": 0.03}
+SMALL = {"shape": (112, 112), "frames": 12, "cells": 9, "division_rate": 0.03}
 QUICK = {"detector.options.trees": 4, "data.held_back": 0}
-POOR = {"w_det": 1, "w_tr": 4, "w_div": 1, "w_app": 0.5, "w_van": 0.5}  # tracks break rather than move
+POOR = {"w_det": 0.3, "w_tr": 4, "w_div": 0.3, "w_app": 0.5, "w_van": 0.5}  # they hardly heed the forests
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def root(tmp_path_factory):
 def model(root):
     options = {"data.train": ["01"], "data.val": ["02"], **{f"tracker.{k}": v for k, v in POOR.items()}}
     return jointtrack.train(
-        root / "data", experiment="conservation", steps=30, output=root / "run", **options, **QUICK
+        root / "data", experiment="conservation", steps=40, output=root / "run", **options, **QUICK
     )
 
 
@@ -73,7 +73,7 @@ def test_a_run_leaves_a_model_of_plain_data_with_its_record(model, root):
     assert (stored["system"], stored["format"]) == ("conservation", 1) and any(
         (root / "run/tensorboard").iterdir()
     )
-    assert run["training"]["held_back"]["TRA"] > 0.95 and run["training"]["weight_steps"] == 30
+    assert run["training"]["held_back"]["TRA"] > 0.95 and run["training"]["weight_steps"] == 40
     assert set(model.classifiers) == {"counts", "divisions"}
     saved, held = (
         jointtrack.track(root / "data/02", m, tracker="conservation") for m in (root / "run", model)

@@ -5,7 +5,7 @@ import torch
 from scipy.special import expit, softmax
 from torch import Tensor, nn
 
-from jointtrack.conservation.detections import FEATURES, SIZE
+from jointtrack.conservation.detections import FEATURES, LOBES, SIZE
 from jointtrack.conservation.graph import FAMILY
 from jointtrack.core.geometry import ball_diameter
 from jointtrack.detect.forest import Forest
@@ -50,10 +50,14 @@ class Classifier(nn.Module):
 
 
 def count_rule(features: np.ndarray, ndim: int, single: float, most: int) -> np.ndarray:
-    """k cells are about k times as large as one, whose diameter is `single`. Debris is small."""
+    """k cells are nearly k times as large as one, whose diameter is `single`, and have at most k lobes.
+
+    Debris is small.
+    """
     size = ndim * np.log(ball_diameter(features[:, SIZE, None], ndim) / single)
     cells = np.arange(1, most + 1)
-    merged = -((size - np.log(cells)) ** 2) * np.sqrt(cells) / (2 * 0.4**2) - 2.0 * np.log(cells)
+    merged = -((size - 0.85 * np.log(cells)) ** 2) * np.sqrt(cells) / (2 * 0.4**2) - np.log(cells)
+    merged -= 2 * (features[:, LOBES, None] - cells).clip(0, 2)
     return softmax(np.hstack([-3 - np.logaddexp(0, 2 * (size + 1)), merged]), axis=1)
 
 

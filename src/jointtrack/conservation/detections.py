@@ -16,7 +16,7 @@ FEATURES = (
     *("size", "length", "width", "elongation", "fill", "depth", "mean_depth", "rim", "lobes"),
     *("skew", "kurtosis", "brightness", "contrast", "peak", "peaks", "light", "light_offset"),
 )
-SIZE, ELONGATION, BRIGHTNESS = (FEATURES.index(name) for name in ("size", "elongation", "brightness"))
+SIZE, ELONGATION, LOBES, BRIGHTNESS = map(FEATURES.index, ("size", "elongation", "lobes", "brightness"))
 _SMOOTHING, _DEEPEST = 0.12, 0.6
 
 

@@ -3,6 +3,7 @@
 All mergers of k cells are fitted as one batch, each on the same number of its pixels.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,16 +50,22 @@ def _monomials(points: Tensor) -> Tensor:
     return torch.cat([_products(points), points, torch.ones_like(points[..., :1])], -1)
 
 
+def _starts(points: Tensor, k: int) -> Iterator[Tensor]:
+    """Equal slices across each principal axis, and the surroundings of k points that lie far apart."""
+    for along in (points @ torch.linalg.eigh(points.mT @ points)[1]).unbind(-1):
+        yield along.argsort(1).argsort(1) * k // points.shape[1]
+    apart, distances = points.square().sum(-1), []
+    for _ in range(k):
+        seed = points.take_along_dim(apart.argmax(1)[:, None, None], 1)
+        distances.append((points - seed).square().sum(-1))
+        apart = torch.stack(distances).amin(0)
+    yield torch.stack(distances).argmin(0)
+
+
 def _fit(points: Tensor, k: int, pixel: Tensor) -> Tensor:
-    """The coefficients of the likeliest mixture, from starts that cut across each principal axis."""
-    axes, monomials, fits, likelihoods = (
-        torch.linalg.eigh(points.mT @ points)[1],
-        _monomials(points).mT,
-        [],
-        [],
-    )
-    for along in (points @ axes).unbind(-1):
-        part = along.argsort(1).argsort(1) * k // points.shape[1]
+    """The coefficients of the likeliest mixture that any start leads to."""
+    monomials, fits, likelihoods = _monomials(points).mT, [], []
+    for part in _starts(points, k):
         shares = torch.nn.functional.one_hot(part, k).mT.to(points)
         for _ in range(_ROUNDS):
             coefficients = _Mixture.fitted(points, shares, pixel).coefficients()

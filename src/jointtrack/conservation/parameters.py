@@ -18,9 +18,9 @@ Weight = Annotated[float, Ge(0), Le(1000)]
 MOST_CELLS = 12
 
 # What nothing else sets: numbers, lengths in cell diameters, and sizes in typical cells.
-DEFAULTS = {"max_count": 5, "d_crop": 0, "w_det": 1, "w_tr": 1, "w_div": 1, "w_app": 4, "w_van": 4}
+DEFAULTS = {"max_count": 5, "d_crop": 0, "w_det": 1, "w_tr": 1, "w_div": 1, "w_app": 4, "w_van": 7}
 _LENGTHS = {"alpha": 1.0, "d_max": 3.0, "d_border": 1.0, "r_dilate": 0.0}
-_SIZES = {"s_min": 0.08, "s_max": math.inf}
+_SIZES = {"s_min": 0.03, "s_max": math.inf}
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN, exam
 
 _FRAMES, _PIXELS = 16, 60_000  # that a round of learning from outlines looks at
 _STROKE_PIXELS = 5_000  # of each class
-_GAINS = (1.0, 0.7, 1.4)  # another movie is never quite as bright
+# Another movie is never quite as bright, and some cells are far dimmer than any that were outlined.
+_STROKE_GAINS, _OUTLINE_GAINS = (1.0, 0.7, 1.4), (1.0, 0.5, 2.0, 0.25)
 _NEAR = 0.3  # cell diameters
 # How often a pixel is drawn, against one in or near a cell.
 _SEAM, _FAR = 4.0, 0.03
@@ -62,11 +63,11 @@ def learn_from_strokes(
         painted[t] = np.zeros(shape, np.uint8)
         painted[t][rescaled(image.nonzero(), image.shape, shape)] = image[image != 0]  # or thin ones vanish
     counts = sum(np.bincount(image.ravel(), minlength=CELL + 1) for image in painted.values())
-    chance = np.append(0, _STROKE_PIXELS / len(_GAINS) / np.maximum(counts, 1)[BACKGROUND:])
+    chance = np.append(0, _STROKE_PIXELS / len(_STROKE_GAINS) / np.maximum(counts, 1)[BACKGROUND:])
     for t, image in painted.items():
         frame = brightness.frame(t, shape, detector.forest.leaves.device)
         lesson = Lesson(frame, spacing, image == CELL, chance[image])
-        drawn += [lesson.drawn(detector, rng.random(shape) < lesson.weight, gain) for gain in _GAINS]
+        drawn += [lesson.drawn(detector, rng.random(shape) < lesson.weight, gain) for gain in _STROKE_GAINS]
     _grow(detector, drawn, seed)
 
 
@@ -103,7 +104,7 @@ def learn_from_outlines(detector: ForestDetector, sequences: list[Annotated], se
     chance = _PIXELS / sum(lesson.weight.sum() for lesson in taught)
 
     def draw(lesson: Lesson, weight: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        return lesson.drawn(detector, rng.random(weight.shape) < chance * weight, rng.choice(_GAINS))
+        return lesson.drawn(detector, rng.random(weight.shape) < chance * weight, rng.choice(_OUTLINE_GAINS))
 
     _grow(detector, [draw(lesson, lesson.weight / 4) for lesson in taught], seed)
     drawn = []
