@@ -73,10 +73,13 @@ def measured(
     diameter: float,
 ) -> Detected:
     """`labels` gives the objects of the first of the frames, the second and so on, counted from 1."""
-    brightness = movie and Brightness(movie.frames)
+    brightness = Brightness(movie.frames) if movie else None
 
     def one(t: int) -> tuple[Runs, Detections]:
-        found, image = labels(t), brightness and brightness.frame(frames[t], source.shape, HOST.device)
+        found, image = (
+            labels(t),
+            brightness.frame(frames[t], source.shape, HOST.device) if brightness else None,
+        )
         return Runs.of(found[None], HOST), measure(t, found, image, source.spacing, diameter)
 
     runs, parts = zip(*map_threads(one, range(len(frames))), strict=True)

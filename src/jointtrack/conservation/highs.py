@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from subprocess import PIPE
 from typing import Any
 
 import numpy as np
@@ -85,8 +86,12 @@ def _left(deadline: float) -> float:
 
 def _started() -> subprocess.Popen:
     # -P keeps this package's own modules from hiding those of the same name.
-    command, found = [sys.executable, "-P", _WORKER], {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | found)
+    command, found = (
+        [sys.executable, "-P", str(_WORKER)],
+        {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+    # In a session of its own, the terminal's Ctrl-C does not reach it.
+    return subprocess.Popen(command, stdin=PIPE, stdout=PIPE, env=os.environ | found, start_new_session=True)
 
 
 def _converse(process: Any, request: dict[str, Any], inbox: SimpleQueue) -> None:

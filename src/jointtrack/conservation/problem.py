@@ -120,14 +120,13 @@ class Problem:
 
     def select(self, detections: np.ndarray, links: np.ndarray) -> "Problem":
         """Some detections, in rising order, and some transitions among them."""
-        return Problem(
-            *(np.searchsorted(detections, end[links]) for end in (self.source, self.target)),
-            self.count[detections],
-            self.idle[links],
-            self.move[links],
-            *(values[detections] for values in (self.division, self.appear, self.vanish, self.can_divide)),
-            self.least,
-        )
+        ends = {
+            name: np.searchsorted(detections, getattr(self, name)[links]) for name in ("source", "target")
+        }
+        rest = {
+            name: getattr(self, name)[links if name in ("idle", "move") else detections] for name in _ENERGIES
+        }
+        return Problem(**ends, **rest, can_divide=self.can_divide[detections], least=self.least)
 
     def neighbours(self) -> sparse.csr_array:
         """Detections × detections, true where a transition joins them."""

@@ -54,7 +54,7 @@ def formulate(problem: Problem) -> Program:
         ([-mothers @ cells, mothers, None, mothers, None, None], -np.inf, 0),  # and no daughter vanishes
         strict=True,
     )
-    matrix, heights = sparse.block_array(blocks, format="csc"), [row[0].shape[0] for row in blocks]
+    matrix, heights = sparse.block_array(blocks, format="csc"), [n] * 3 + [mothers.shape[0]] * 2
     matrix.eliminate_zeros()
     cost, upper = zip(
         ((problem.count[:, 1:] - problem.count[:, :1]).ravel(), 1),

@@ -12,6 +12,7 @@ import numpy as np
 from jointtrack.conservation.highs import Highs
 from jointtrack.conservation.problem import Flow, Problem, separate
 from jointtrack.conservation.program import TOLERANCE, as_flow, as_values, formulate, owners
+from jointtrack.detect.candidates import incidence
 
 _PART, _PATCH = 2000, 300  # detections that are worth a call of HiGHS
 
@@ -36,18 +37,19 @@ class Solution:
 
 
 class _Part:
-    def __init__(self, whole: Problem, detections: np.ndarray) -> None:
-        self.detections, self.links = detections, np.flatnonzero(np.isin(whole.source, detections))
-        self.problem = whole.select(detections, self.links)
+    def __init__(self, whole: Problem, detections: np.ndarray, links: np.ndarray) -> None:
+        self.detections, self.links, self.problem = detections, links, whole.select(detections, links)
         self.flow, self.bound = self.problem.greedy(), self.problem.floor()
-        self.fractional = np.zeros(0, int)
+        self.energy, self.fractional = self.problem.energy(self.flow), np.zeros(0, int)
 
     @property
     def slack(self) -> float:
-        return max(self.problem.energy(self.flow) - self.bound, 0)
+        return max(self.energy - self.bound, 0)
 
     def _offer(self, values: np.ndarray) -> None:
-        self.flow = min(self.flow, as_flow(self.problem, values), key=self.problem.energy)
+        flow = as_flow(self.problem, values)
+        if (energy := self.problem.energy(flow)) < self.energy:
+            self.flow, self.energy = flow, energy
 
     def relax(self, highs: Highs, deadline: float) -> None:
         self.program = formulate(self.problem)
@@ -78,13 +80,19 @@ class _Part:
             self.bound = max(self.bound, bound)
 
 
+def _parts(problem: Problem) -> list[_Part]:
+    every = np.arange(len(problem.source))
+    leaving = incidence(problem.source, every, (len(problem), len(every)))
+    return [_Part(problem, nodes, leaving[nodes].indices) for nodes in separate(problem.neighbours(), _PART)]
+
+
 def solve(problem: Problem, highs: Highs, gap: float = 0, deadline: float = np.inf) -> Solution:
     """Stop at this `Solution.gap`, at the deadline on `time.monotonic`, or on Ctrl-C."""
     pruned, links = problem.pruned()
-    parts = [_Part(pruned, detections) for detections in separate(pruned.neighbours(), _PART)]
+    parts, idle = _parts(pruned), problem.idle.sum() - pruned.idle.sum()
 
     def best(status: str) -> Solution:
-        flow = Flow(*np.zeros((2, len(problem)), int), np.zeros(len(problem.source), int))
+        flow = Flow(*(np.zeros(n, int) for n in (len(problem), len(problem), len(problem.source))))
         for part in parts:
             flow.count[part.detections], flow.divides[part.detections] = part.flow.count, part.flow.divides
             flow.moved[links[part.links]] = part.flow.moved
@@ -93,9 +101,8 @@ def solve(problem: Problem, highs: Highs, gap: float = 0, deadline: float = np.i
 
     def excess() -> float:
         """The slack beyond what the gap allows. That is measured on the bound, which never falls."""
-        return (
-            sum(part.slack for part in parts) - gap * max(best("").bound, TOLERANCE) - TOLERANCE * len(parts)
-        )
+        bound = max(idle + sum(part.bound for part in parts), TOLERANCE)
+        return sum(part.slack - TOLERANCE for part in parts) - gap * bound
 
     try:
         for part in parts:

@@ -76,7 +76,7 @@ class Conservation:
             runs, input_label = Runs.of(masks.frames, HOST).numbered()
             size = Pieces(runs, HOST).moments[1:, COUNT]
             typical = np.median(size) * np.prod(masks.spacing) if len(size) else 1
-            diameter = diameter or float(ball_diameter(typical, len(masks.shape))) / self.model.single
+            diameter = (diameter or float(ball_diameter(typical, len(masks.shape)))) / self.model.single
 
             def labels(t: int) -> np.ndarray:
                 return labels_of(runs.frames(t, t + 1).numbered()[0], 0, masks.shape)

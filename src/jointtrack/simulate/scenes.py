@@ -1,6 +1,6 @@
 """Small scripted movies, each with one thing that a single frame gets wrong or that a tracker must keep.
 
-The cell that a scene is about has label 1, and its partner in `merged_pair` label 2. Most have two bystanders.
+The cell that a scene is about has label 1, and its partners the next labels. Most scenes have two bystanders.
 """
 
 from collections.abc import Callable

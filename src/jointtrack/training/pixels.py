@@ -41,8 +41,8 @@ class Lesson:
         """The features and classes of some pixels."""
         features, classes = [], []
         for rows, found in detector.responses(self.image * gain, self.spacing):
-            where = is_drawn[..., rows, :].nonzero()
-            features.append(found[:, *map(torch.from_numpy, where)].cpu())
+            where = is_drawn[..., rows, :]
+            features.append(found[:, torch.from_numpy(where)].cpu())
             classes.append(self.is_cell[..., rows, :][where])
         return torch.cat(features, 1), np.concatenate(classes)
 

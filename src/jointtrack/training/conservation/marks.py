@@ -25,7 +25,9 @@ _FIRST_GUESS, _LEAST_DIAMETER = 16.0, 6.0  # pixels
 _MEASURED_FRAMES = 3
 
 
-def stroked_detector(movie: Movie, strokes: Mapping[int, np.ndarray], settings: Settings) -> Detector:
+def stroked_detector(
+    movie: Movie, strokes: Mapping[int, np.ndarray], settings: Settings, diameter: float | None
+) -> Detector:
     """Without a cell diameter, a first forest finds the cells to measure."""
 
     def grown(diameter: float) -> Detector:
@@ -37,8 +39,8 @@ def stroked_detector(movie: Movie, strokes: Mapping[int, np.ndarray], settings: 
         learn_from_strokes(detector, movie, strokes, settings.seed)
         return detector
 
-    if settings.data.cell_diameter:
-        return grown(settings.data.cell_diameter)
+    if diameter:
+        return grown(diameter)
     first, sizes = grown(_FIRST_GUESS), []
     for t in list(strokes)[:_MEASURED_FRAMES]:
         foreground = first.maps(movie, range(t, t + 1)).predicted[0][0]

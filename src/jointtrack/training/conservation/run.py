@@ -14,6 +14,7 @@ from jointtrack.conservation.highs import Highs
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
+from jointtrack.detect.pixels import FOREST
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.marks import read_examples, read_strokes
 from jointtrack.io.movie import read_movie
@@ -41,6 +42,10 @@ def train(settings: Settings, started: float) -> ConservationModel:
     budget, data = Budget(settings.steps, started + 60 * settings.minutes), settings.data
     if settings.init is None and set(settings.stages) != {"detector", "potentials"}:
         raise InputError(f"stages={settings.stages} needs init=MODEL for the part that is not trained.")
+    if settings.detector.network != FOREST:
+        raise InputError("Conservation Tracking trains only the pixel forest. Use detector=forest.")
+    if data.cell_diameter and not data.strokes:
+        raise InputError("data.cell_diameter goes with data.strokes. Leave it out: outlines show the size.")
     device, recorder = choose_device(settings.device), Recorder()
     with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
         logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
@@ -83,7 +88,10 @@ def from_marks(movie: Movie, strokes: Any, examples: Any, settings: Settings) ->
     """What there are no marks for comes from `init`, or else is left to the rules."""
     start = ConservationModel.load(settings.init) if settings.init else None
     if strokes is not None and "detector" in settings.stages:
-        detector = stroked_detector(movie, read_strokes(strokes, movie, settings.data.axes), settings)
+        diameter = settings.data.cell_diameter or (start.detector.settings.cell_diameter if start else None)
+        detector = stroked_detector(
+            movie, read_strokes(strokes, movie, settings.data.axes), settings, diameter
+        )
         # Strokes keep clear of a cell's very edge, so the forest does too.
         start = replace(start, detector=detector) if start else ConservationModel(detector, {"r_dilate": 1})
     if start is None:

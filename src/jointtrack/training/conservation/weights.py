@@ -83,7 +83,7 @@ class WeightLearning(pl.LightningModule):
 
     def training_step(self, batch: int) -> Tensor:
         loss, difference = _margin(self.clips[batch], self.weights().detach().numpy(), self.highs)
-        size = np.mean([len(clip.problem) for clip in self.clips])
+        size = sum(len(clip.problem) for clip in self.clips) / len(self.clips)
         hinge = (loss + self.weights() @ torch.from_numpy(difference)).relu() / size
         self.log("weights/hinge", hinge)
         self.log_dict({f"weights/{name}": w for name, w in zip(WEIGHTS, self.weights(), strict=True)})
