@@ -36,7 +36,8 @@ STEPS = {
     "the same without expected loss decrease": Arm("thesis-terms-logistic", THESIS),
     "+ our terms, features and blob threshold": Arm("model", THESIS, {"leeway": 0, "outline": 0.5}),
     "+ our moves, requests and gaps": Arm("model", {}, {"leeway": 0, "outline": 0.5}),
-    "+ our outlines, with expected loss decrease": Arm("decrease"),
+    "+ our outlines: the default": Arm("model"),
+    "+ expected loss decrease": Arm("decrease"),
 }
 
 

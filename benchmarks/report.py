@@ -93,14 +93,14 @@ def _speed(cases: list[Case]) -> pd.DataFrame:
     return table.assign(Ratio=table["Pixels to result, seconds"] / table["Plain pipeline, seconds"])
 
 
-def _arms(cases: list[Case], name: str, default: str, measures: str) -> pd.DataFrame:
+def _arms(cases: list[Case], name: str, measures: str, *default: str) -> pd.DataFrame:
     rows = [
         {"Arm": arm, "Set": case.name, "Sequence": case.tracked, **scores}
         for case in cases
         if case.result(name)
-        for arm, scores in (case.result(name) | {default: case.result("jointtrack")}).items()
+        for arm, scores in (case.result(name) | {arm: case.result("jointtrack") for arm in default}).items()
     ]
-    means = _means(pd.DataFrame(rows).drop(columns="MB"), "Arm", "Set")
+    means = _means(pd.DataFrame(rows).drop(columns="MB", errors="ignore"), "Arm", "Set")
     means["text"] = [measures.format_map(row) for _, row in means.iterrows()]
     return means.pivot_table("text", "Arm", "Set", "first", sort=False).reset_index()
 
@@ -156,10 +156,10 @@ def write(cases: list[Case]) -> None:
     if any(case.result("speed") for case in cases):
         tables["speed"] = _speed(cases)
     if any(case.result("feedback") for case in cases):
-        tables["feedback"] = _arms(cases, "feedback", "feedback", "{AOGM:,.0f} / {BC(1):.3f}")
+        tables["feedback"] = _arms(cases, "feedback", "{AOGM:,.0f} / {BC(1):.3f}", "feedback")
     if any(case.result("ablation") for case in cases):
         tables["ablation"] = _arms(
-            cases, "ablation", "default", "{AOGM:,.0f} / {TRA:.3f} / {SEG:.3f} / {BC(1):.2f}"
+            cases, "ablation", "{AOGM:,.0f} / {TRA:.3f} / {SEG:.3f} / {BC(1):.2f} / {kept:.0f}"
         )
     if done:
         tables["calibration"] = _calibration(done)

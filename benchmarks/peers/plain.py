@@ -10,7 +10,7 @@ from skimage.segmentation import watershed
 from .shared import ball_size, with_defaults
 
 GRID: dict[str, list] = {
-    "threshold": [0.3, 0.15, 0.5],  # Of the foreground probability.
+    "threshold": [0.3, 0.15, 0.08, 0.05, 0.5],  # Of the foreground probability.
     "seed_depth": [0.15, 0.1, 0.2, 0.25],  # Seeds are further than this from a boundary, in diameters.
     "min_diameter": [0.3, 0.2, 0.45],  # In diameters.
 }

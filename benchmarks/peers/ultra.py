@@ -21,7 +21,7 @@ from jointtrack.detect.maps import level_of
 from .shared import Given, Linked, ball_size, lineage_of_tracks, with_ctc_labels, with_defaults
 
 GRID: dict[str, list] = {
-    "threshold": [0.3, 0.15],  # Of the foreground probability.
+    "threshold": [0.15, 0.3, 0.08, 0.05, 0.025],  # Of the foreground probability.
     "min_frontier": [0.5, 0.3, 0.7],  # Neighbours with a weaker contour between them are one candidate.
     "min_diameter": [0.45, 0.3, 0.6],  # Of a candidate, in diameters.
     "end_cost": [0.001, 0.1],  # For a track to appear, disappear or divide.

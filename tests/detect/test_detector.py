@@ -1,9 +1,12 @@
+import platform
+
 import numpy as np
 import pytest
 import torch
 
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.images import Brightness
+from jointtrack.detect.integers import IntegerConvolution
 from jointtrack.pipeline.model import BUNDLED, Model
 
 
@@ -54,6 +57,8 @@ def test_integer_convolutions_give_nearly_the_same_output(shape, blank):
     exact = detector.eval()(images)
     error = detector.lean()(images * (not blank)) - detector(images * (not blank))
 
+    rounds = any(isinstance(layer, IntegerConvolution) for layer in detector.lean().modules())
+    assert rounds or platform.machine() != "x86_64"
     assert error.square().mean().sqrt() < 0.05 * exact.std()
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import jointtrack
 from jointtrack.simulate import scenes
+from jointtrack.simulate.cells import simulate
 
 MISLEADING = {"merged_pair": "AOGM_NS", "split_cell": "AOGM_FP", "faint_cell": "AOGM_FN"}
 
@@ -32,3 +33,19 @@ def test_the_scene_is_wrong_without_feedback(scene, error, seed, options):
 def test_a_real_division_survives_feedback(seed):
     scores = errors("dividing_cell", seed)
     assert scores["AOGM"] == 0 and scores["BC(1)"] == 1
+
+
+def test_tracks_go_on_across_a_blank_frame():
+    frames = simulate("cells", seed=1)[0].frames[:16].copy()
+    whole = jointtrack.track(frames).table["track_id"].nunique()
+    frames[8] = 0
+
+    assert jointtrack.track(frames).table["track_id"].nunique() <= whole + 2
+
+
+def test_one_absurd_pixel_changes_little():
+    frames = simulate("cells", seed=1)[0].frames[:4].astype("float32")
+    cells = len(jointtrack.track(frames).table)
+    frames[1, 5, 5] = 3e38
+
+    assert abs(len(jointtrack.track(frames).table) - cells) <= 3

@@ -63,10 +63,9 @@ class Brightness:
 
 def compress(image: Tensor) -> Tensor:
     """Lifts dim cells, which can be a hundred times fainter than their neighbours."""
-    size = 8 * image.abs()
-    return torch.log(size + torch.sqrt(size * size + 1)).copysign(
-        image
-    )  # asinh, which PyTorch does not vectorise
+    size = 8 * image.abs().clamp(max=1e9)
+    asinh = torch.log(size + torch.sqrt(size * size + 1))  # PyTorch's own is not vectorised
+    return asinh.copysign(image)
 
 
 def quantise(levels: Tensor) -> Tensor:

@@ -125,6 +125,12 @@ class Neighbourhood:
         return float(np.median(self.distance(cells, self.likely[1][cells]))) if len(cells) else 0.0
 
     @cached_property
+    def clear_frames(self) -> np.ndarray:
+        """How many frames come before each, not counting those that lost most of their cells."""
+        cells = np.pad(np.bincount(self.frame[self._first_choice], minlength=self.candidates.shape[0]), 1)
+        return np.append(0, np.cumsum(2 * cells[1:-1] >= np.maximum(cells[:-2], cells[2:]).clip(min=1)))
+
+    @cached_property
     def _points(self) -> np.ndarray:
         return np.column_stack([self.position, _SIZE_WEIGHT * self.log_size])
 

@@ -73,7 +73,8 @@ def _charges(kind: str, v: Variables) -> np.ndarray:
         }
     else:
         charged = {"appear": -appear[1:].sum(axis=0), "vanish": -vanish}
-        charged |= {"gap": frame[1] - frame[0] - 1, "division": kind == "division"}
+        missed = v.of.clear_frames[frame[1]] - v.of.clear_frames[frame[0] + 1]
+        charged |= {"gap": missed, "division": kind == "division"}
     columns = [np.broadcast_to(charged.get(cost, 0), len(v.ids)) for cost in COSTS]
     return np.stack(columns, dtype=np.float32).T
 
