@@ -10,7 +10,7 @@ from jointtrack.detect.candidates import Candidates, Origin, incidence
 from jointtrack.detect.maps import level_of
 
 _SLIVER = 0.15  # a cut leaves a piece whole rather than take less than this share of it
-_FAINTEST = 0.002  # the foreground probability below which there is nothing to see
+_FAINTEST = 0.0005  # the foreground probability below which there is nothing to see
 _LEAST_FOUND = 0.3  # of the expected cell
 
 
