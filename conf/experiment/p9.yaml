@@ -29,7 +29,7 @@ learner:
     iterations: 0
 study:
   name: p9
-  rates: [0.1, 0.3, 1, 3] # each learner gets its best, found on other images from another start
+  rates: [0.03, 0.1, 0.3, 1, 3, 10] # each learner gets its best, found on other images from another start
   repeats: 3
   checkpoints: 12
   chains: 6 # that estimate a model's marginals

@@ -161,7 +161,6 @@ def test_p9_reports_both_learners_at_their_best_step_size(tmp_path):
     scores, searched = record["scores"], record["training"]["factor 3"]["mean_kl_by_lr"]
     for name, tried in searched.items():
         assert tried[str(scores[f"factor 3: {name} lr"])] < max(tried.values())
-    assert scores["factor 3: pcd / em work"] == scores["factor 3: pcd work"] / scores["factor 3: em work"]
     assert record["training"]["factor 3"]["curves"]["em"][0]["work"][-1] == 5 * 13 * 4 * 24**2 / 1e6
     assert Path("run/figures/kl.png").exists()
 

@@ -90,6 +90,12 @@ def test_work_is_compared_at_a_level_that_both_learners_reach():
     assert (scores["level KL"], scores["em work"], scores["pcd / em work"]) == pytest.approx((0.125, 80, 10))
 
 
+def test_a_level_that_a_learner_starts_below_gives_no_ratio():
+    curves = {"em": [Curve([1, 10], [1, 0.1])], "pcd": [Curve([1, 10], [1, 1])]}
+
+    assert math.isnan(compare(curves)["pcd / em work"])
+
+
 def test_simulated_cells_are_round_with_a_nucleus():
     scores = cell_scores(disc_cells(8, 64, 10, np.random.default_rng(0)), 10)
 

@@ -90,6 +90,7 @@ def test_sampling_and_learning_stay_on_the_priors_device():
         (lambda prior: segment(prior, torch.zeros(1, 2, 4, 4), torch.full((4, 4), 2)), "below 2"),
         (lambda prior: segment(prior, torch.zeros(1, 2, 4, 4), sweeps=0), "sweeps=0"),
         (lambda _: sample(ShapePrior(2, 2, 3), 1), "2 axes"),
+        (lambda _: Appearance(2, features=["colour"]), "grey, detail, slope"),
         (lambda _: ShapePrior(1, 2, 3), "labels=1"),
         (lambda _: ShapePrior(2, 2, 3, atlases=2), "needs a grid"),
     ],

@@ -106,7 +106,7 @@ def _frames(source: Any, settings: Options) -> Iterator[Frame]:
         path = Path(source).expanduser()
         sources = list_stills(path) if path.is_dir() else [path]
         names = unique_names(sources)
-        if path.is_dir() and settings.axes:  # as for a movie, the files are the axis T
+        if len(sources) > 1 and settings.axes:  # as for a movie, the files are the axis T
             settings = replace(settings, axes=settings.axes.upper().removeprefix("T"))
     for each, name in zip(sources, names, strict=True):
         frames = read(each, settings).frames

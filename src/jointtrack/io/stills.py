@@ -6,13 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from jointtrack.core.errors import InputError
+from jointtrack.io.axes import SAMPLES
+from jointtrack.io.movie import read_movie
 from jointtrack.io.picture import PICTURES
-from jointtrack.io.tiff import list_images
+from jointtrack.io.tiff import list_images, read_tiff
+
+_SUFFIXES = (".tif", ".tiff", *PICTURES)
 
 
 def list_stills(folder: Path) -> list[Path]:
     """The image files in a folder, in the order of frames."""
-    if files := list_images(folder, (".tif", ".tiff", *PICTURES)):
+    if files := list_images(folder, _SUFFIXES):
         return files
     raise InputError(f"{folder} holds no TIFF, PNG or JPEG files. Give the folder that holds the images.")
 
@@ -30,8 +34,10 @@ def annotated_stills(root: Path) -> dict[str, tuple[Path, list[Path]]]:
     """
     if not ((root / "images").is_dir() and (root / "masks").is_dir()):
         raise InputError(f"{root} has no folders images/ and masks/. Give the folder that holds both.")
-    parts = sorted(part for part in (root / "masks").iterdir() if part.is_dir() and part.name[0] != ".")
-    masks = {part: {file.stem: file for file in list_stills(part)} for part in parts or [root / "masks"]}
+    top = root / "masks"
+    parts = sorted(part for part in top.iterdir() if part.is_dir() and not part.name.startswith("."))
+    parts = parts if parts and not list_images(top, _SUFFIXES) else [top]
+    masks = {part: {file.stem: file for file in list_stills(part)} for part in parts}
     known = set().union(*masks.values())
     pairs: dict[str, tuple[Path, list[Path]]] = {}
     for image in list_stills(root / "images"):
@@ -46,6 +52,22 @@ def annotated_stills(root: Path) -> dict[str, tuple[Path, list[Path]]]:
             raise InputError(f"{image} and {pairs[name][0].name} share the mask {name}. Rename one of them.")
         pairs[name] = image, [files[name] for files in masks.values()]
     return dict(sorted(pairs.items()))
+
+
+def read_still(file: Path, channel: int | None = None) -> np.ndarray:
+    frames = read_movie(file, channel=channel).frames
+    if frames.ndim != 3 or len(frames) != 1:
+        raise InputError(f"{file} holds frames of shape {frames.shape}. Give one 2D image in each file.")
+    return frames[0]
+
+
+def read_regions(file: Path) -> np.ndarray:
+    """A mask's grey values. If it is painted in colours, each is a number, and black is 0."""
+    stored = read_tiff(file)
+    if stored.axes != "YX" + SAMPLES or stored.array.dtype != np.uint8 or stored.array.shape[2] < 3:
+        return stored.array if stored.axes == "YX" else read_still(file)
+    red, green, blue = np.moveaxis(stored.array[..., :3].astype(np.int32), 2, 0)
+    return blue + 2**8 * (green ^ blue) + 2**16 * (red ^ blue)  # grey keeps its value
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:

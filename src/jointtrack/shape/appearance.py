@@ -1,10 +1,12 @@
 """How the labels look in one image: a mixture of Gaussians for each, fitted to that image (4.3.3)."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 import torch
 from torch import Tensor, nn
 
+from jointtrack.core.errors import InputError
 from jointtrack.shape.codes import one_hot
 from jointtrack.shape.features import Feature, measure, smoothed, standardised
 
@@ -36,6 +38,11 @@ class Appearance(nn.Module):
         grid: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
+        if not (features and set(features) <= set(get_args(Feature)) and 1 <= gaussians <= _LEVELS):
+            raise InputError(
+                f"An appearance cannot have gaussians={gaussians} and features={features}. "
+                f"Give 1 to {_LEVELS} Gaussians, and some of {', '.join(get_args(Feature))}."
+            )
         self.labels, self.gaussians, self.features = labels, gaussians, tuple(features)
         self.grid = tuple(grid) if grid else None
         maps = (measure(torch.zeros(1, *grid), self.features).shape[1], labels, *grid) if grid else ()

@@ -18,8 +18,8 @@ _SLACK = 1.25  # the level that is compared lies this far above the poorer learn
 class Checkpoints(pl.Callback):
     """Copies the prior at geometrically spaced steps, and at the last."""
 
-    def __init__(self, steps: int, count: int) -> None:
-        self.due = np.geomspace(max(steps // 200, 1), steps, count).round()
+    def __init__(self, first: int, steps: int, count: int) -> None:
+        self.due = np.geomspace(max(first, 1), steps, count).round()
         self.priors: list[ShapePrior] = []
         self.work: list[float] = []
 
@@ -44,19 +44,22 @@ class Curve:
         return cls(*np.median([[c.work[:length], c.divergence[:length]] for c in curves], axis=0).tolist())
 
     def work_to(self, level: float) -> float:
-        """At which the divergence first falls to a level that it reaches. Interpolates the logarithms."""
+        """At which the divergence first falls to a level that it reaches, or NaN if it starts below."""
         first = next(index for index, value in enumerate(self.divergence) if value <= level)
-        pair = [first, max(first - 1, 0)]
+        if not first:
+            return math.nan
+        pair = [first, first - 1]
         return math.exp(np.interp(math.log(level), np.log(self.divergence)[pair], np.log(self.work)[pair]))
 
 
 def compare(curves: Mapping[str, list[Curve]]) -> dict[str, float]:
-    """Where each learner's median curve ends, and its work to a level that both reach."""
+    """The lowest and last points of each learner's median curve, and its work to a level that both reach."""
     medians = {name: Curve.median(repeats) for name, repeats in curves.items()}
     level = _SLACK * max(min(curve.divergence) for curve in medians.values())
     work = {f"{name} work": curve.work_to(level) for name, curve in medians.items()}
     last = {f"{name} last KL": curve.divergence[-1] for name, curve in medians.items()}
-    return {**last, "level KL": level, **work, "pcd / em work": work["pcd work"] / work["em work"]}
+    lowest = {f"{name} lowest KL": min(curve.divergence) for name, curve in medians.items()}
+    return {**lowest, **last, "level KL": level, **work, "pcd / em work": work["pcd work"] / work["em work"]}
 
 
 def plot(axes: Axes, curves: Mapping[str, list[Curve]], scores: Mapping[str, float], title: str) -> None:
@@ -68,4 +71,4 @@ def plot(axes: Axes, curves: Mapping[str, list[Curve]], scores: Mapping[str, flo
     axes.axhline(scores["level KL"], color="grey", linestyle="--", label="level compared")
     axes.axhline(scores["floor KL"], color="grey", linestyle=":", label="true model, sampled again")
     axes.set(xlabel="Work (megapixels convolved)", ylabel="KL divergence of 3 × 3 marginals", title=title)
-    axes.legend(fontsize="small", loc="lower left")
+    axes.legend(fontsize="small", loc="best")

@@ -14,8 +14,7 @@ from torch import Tensor
 from jointtrack.core.errors import InputError
 from jointtrack.core.limits import Count
 from jointtrack.detect.images import resize
-from jointtrack.io.movie import read_movie
-from jointtrack.io.stills import annotated_stills
+from jointtrack.io.stills import annotated_stills, read_regions, read_still
 
 _MOST_LABELS = 16
 
@@ -47,7 +46,7 @@ class Examples:
         self.labels = len(self.values)
 
     def image(self, name: str) -> np.ndarray:
-        return _plane(self.files[name][0], self.data.channel)
+        return read_still(self.files[name][0], self.data.channel)
 
     def mask(self, name: str) -> np.ndarray:
         mask = self._stored_mask(name)
@@ -67,7 +66,7 @@ class Examples:
         return resize(torch.from_numpy(mask == np.arange(self.labels)[:, None, None]).float(), shape)
 
     def _stored_mask(self, name: str) -> np.ndarray:
-        parts = [_plane(file, None) for file in self.files[name][1]]
+        parts = [read_regions(file) for file in self.files[name][1]]
         if len(shapes := {part.shape for part in parts}) > 1:
             raise InputError(f"The masks of {name} have shapes {sorted(shapes)}. Save them at one size.")
         return np.maximum.reduce(parts)
@@ -82,13 +81,6 @@ class Examples:
                     "are the limit. If the values number objects, set data.binary=true."
                 )
         return values
-
-
-def _plane(file: Path, channel: int | None) -> np.ndarray:
-    frames = read_movie(file, channel=channel).frames
-    if frames.ndim != 3 or len(frames) != 1:
-        raise InputError(f"{file} holds frames of shape {frames.shape}. Give one 2D image in each file.")
-    return frames[0]
 
 
 def object_diameters(mask: np.ndarray) -> np.ndarray:

@@ -114,7 +114,9 @@ class Race:
         settings, plan = self.settings, self.settings.study
         torch.manual_seed(settings.seed + repeat)  # each learner gets the same start
         learner, prior = replace(settings.learner, name=name, lr=lr), self.run.new_prior(2)
-        kept = Checkpoints(learner.steps, plan.checkpoints if repeat else (plan.checkpoints + 2) // 2)
+        # Tuning skips the start, where a step so large that it freezes every image looks like progress.
+        steps = learner.steps
+        kept = Checkpoints(1, steps, plan.checkpoints) if repeat else Checkpoints(steps // 30, steps, 4)
         runs = len(settings.data.factors) * len(LEARNERS) * (len(plan.rates) + plan.repeats)
         log = f"{name}-{self.factor:g}" if repeat == 1 else None
         self.run.learn(log, prior, self.examples if repeat else self.tuning, 1 / runs, learner, [kept])

@@ -10,7 +10,7 @@ from jointtrack.shape.features import Feature
 from jointtrack.shape.segmentation import Inference
 
 Fraction = Annotated[float, Ge(0), Le(1)]
-Side = Annotated[int, Ge(8), Le(1024)]
+Side = Annotated[int, Ge(8), Le(512)]
 Field = Annotated[int, Ge(1), Le(101)]
 Values = Annotated[int, Ge(2), Le(256)]
 AtlasCount = Annotated[int, Ge(0), Le(256)]
