@@ -124,6 +124,14 @@ def test_a_file_a_model_and_a_bare_prior_all_segment_a_movie(trained):
     assert min(dice(found, np.sum(parts, 1), 2) for found in (from_file, bare)) > 0.85
 
 
+def test_model_of_format_1_still_segments():
+    image, parts = chest(np.random.default_rng(3))
+
+    found = jointtrack.segment(image, Path(__file__).with_name("format1.pt"))
+
+    assert dice(found[0], sum(parts), 2) > 0.85
+
+
 def test_steps_make_a_run_repeatable_whether_or_not_it_is_logged(chests, tmp_path):
     line = f"experiment=shapes learner=pcd data.root={chests} steps=4 {SMALL}"
 
