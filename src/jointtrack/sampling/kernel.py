@@ -113,7 +113,7 @@ class Launcher:
             kernel.for_cuda[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK](count, arguments)
             return
         compiled, threads = kernel.for_cpu, torch.get_num_threads()
-        chunk = -(-count // (threads * _CHUNKS_PER_THREAD))
+        chunk = -(-count // (threads * _CHUNKS_PER_THREAD)) if threads > 1 else count
         starts = iter(range(0, count, chunk))
 
         def work() -> None:

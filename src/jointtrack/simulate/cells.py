@@ -44,7 +44,8 @@ def simulate(scenario: str = "cells", seed: int = 0, **overrides: Any) -> tuple[
         return _FUNCTIONS[scenario](seed, **overrides)
     if scenario not in SCENARIOS:
         raise InputError(
-            f"There is no scenario {scenario}. Choose from {', '.join([*SCENARIOS, *_FUNCTIONS])}."
+            f"There is no scenario {scenario}. Choose from {', '.join([*SCENARIOS, *_FUNCTIONS])}; "
+            "or, for particles, from vesicle, receptor, microtubule, virus."
         )
     rng = np.random.default_rng(seed)
     settings = SCENARIOS[scenario](rng).override(**overrides)
