@@ -62,3 +62,10 @@ def test_cut_picture_is_refused(tmp_path):
 
     with pytest.raises(InputError, match="not a whole image"):
         read_movie(path)
+
+
+def test_colour_cameras_picture_of_one_scene_is_read_as_its_brightness(tmp_path):
+    tinted = np.stack([FRAMES[0], FRAMES[0] // 2, FRAMES[0] // 4], axis=-1)
+    Image.fromarray(tinted).save(tmp_path / "tinted.png")
+
+    np.testing.assert_allclose(read_movie(tmp_path / "tinted.png").frames[0], tinted.mean(axis=-1), rtol=1e-6)

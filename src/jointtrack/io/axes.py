@@ -8,6 +8,7 @@ UNKNOWN = "Q"
 SAMPLES = "S"  # the colours of an RGB image
 # An unnamed axis this short may as well hold channels as slices.
 MOST_CHANNELS = 4
+_SAME_SCENE = 0.6  # the least correlation between any two colours
 
 
 def arrange(array: np.ndarray, found: str, axes: str | None, channel: int | None, name: str) -> np.ndarray:
@@ -24,6 +25,14 @@ def arrange(array: np.ndarray, found: str, axes: str | None, channel: int | None
         raise InputError(f"{name} has shape {array.shape} and holds no image. Give frames of (z,) y, x.")
     given = axes is not None
     letters = _check(axes, array.shape, name) if axes is not None else _name_planes(found, array.shape)
+    if (
+        channel is None
+        and letters[-1] == SAMPLES
+        and "C" not in letters
+        and "X" in found
+        and _is_tinted(array)
+    ):
+        array, letters = array[..., :3].mean(axis=-1, dtype=np.float32), letters[:-1]
     single = tuple(i for i, letter in enumerate(letters) if array.shape[i] == 1 and letter not in "TYX")
     # The first unnamed axis is time even if there is only one frame.
     if letters[0] == UNKNOWN and "T" not in letters and array.ndim == 4:
@@ -99,6 +108,15 @@ def _pick_channel(array: np.ndarray, letters: str, channel: int | None, name: st
             "Correct channel=, or name the axes with axes=."
         )
     return channels[channel], letters.replace("C", "")
+
+
+def _is_tinted(array: np.ndarray) -> bool:
+    """Whether the colours along the last axis differ but show one scene, as a colour camera's do."""
+    if array.shape[-1] not in (3, 4):
+        return False
+    colours = array[(0,) * (array.ndim - 3)][..., :3].reshape(-1, 3).T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return not _is_grey(colours) and bool(np.corrcoef(colours).min() > _SAME_SCENE)
 
 
 def _is_grey(channels: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 
-def write_geff(path: str | Path, table: pd.DataFrame) -> None:
+def write_geff(path: str | Path, table: pd.DataFrame, unit: str = "pixel") -> None:
     """Write a node per object of a tracks table, with its columns as properties. An edge spans each gap.
 
     A node's id is the number of its row in the table, from 0.
@@ -18,7 +18,7 @@ def write_geff(path: str | Path, table: pd.DataFrame) -> None:
 
     table = table.reset_index(drop=True)
     objects = table[~table["interpolated"]].drop(columns="interpolated").sort_values(["track_id", "frame"])
-    space = [Axis(name=name, type="space", unit="pixel") for name in "zyx" if name in objects]
+    space = [Axis(name=name, type="space", unit=unit) for name in "zyx" if name in objects]
     metadata = GeffMetadata(
         directed=True,
         axes=[Axis(name="frame", type="time", unit="frame"), *space],

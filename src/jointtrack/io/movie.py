@@ -15,6 +15,7 @@ from jointtrack.io.tiff import Stored, read_tiff
 
 # What thresholding tools write for "foreground".
 BINARY_VALUES = (1, 255, 65535)
+TABLES = (".csv", ".tsv", ".txt", ".xls")  # the last is what ImageJ calls its text
 
 
 def read_movie(
@@ -76,6 +77,8 @@ def _name(source: Any) -> str:
 
 
 def _load(source: Any) -> Stored:
+    if hasattr(source, "columns") or Path(_name(source)).suffix.lower() in TABLES:
+        raise InputError(f"{_name(source)} is a table, not a movie. Link its points with tracker=particles.")
     if isinstance(source, str | os.PathLike):
         return read_tiff(Path(source).expanduser())
     if isinstance(source, Movie):
