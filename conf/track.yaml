@@ -3,7 +3,7 @@ defaults:
   - tracker: joint
   - override hydra/job_logging: none
 
-input: null # a TIFF stack or a folder of frames; with neither input nor masks, a simulated movie
+input: null # a TIFF stack, a folder of frames or a table of points; with neither input nor masks, a simulated movie
 output: null # the result folder
 overwrite: false # replace an earlier result
 model: null # a model.pt; null is the bundled model

@@ -16,6 +16,11 @@ from jointtrack.joint.graph import Graph
 from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Rule
+from jointtrack.particles import links, model
+from jointtrack.particles.decode import decode
+from jointtrack.particles.points import Points
+from jointtrack.particles.potentials import Problem
+from jointtrack.particles.sampler import sample
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.sampling.kernel import Launcher
 
@@ -65,6 +70,24 @@ class StrictLauncher(Launcher):
         super().run(kernel, count, *arguments)
 
 
+def particle_outcomes(launcher):
+    """Of two particles that pass close to each other."""
+    frame, position = (
+        np.array([0, 0, 1, 1, 2, 2]),
+        np.array([[0, 0], [2, 1], [1, 0], [1, 2], [0, 1.2], [2, 2.1]]),
+    )
+    points = Points(np.arange(3), np.ones(2), frame, position, np.full(6, 0.1))
+    parameters = model.Parameters(model.Motion.guess("auto", 1.5, 2, 2), 0.01, 0.02, 0.004)
+    problem = Problem(points, parameters, links.Limits(1, None, 3), launcher)
+    problem.weigh(model.Weights())
+    problem.believe(1)
+    samples = sample(problem, 6, 0, 0.5, np.random.default_rng(0))
+    assert samples.std(axis=1).any()
+    ends = np.stack([problem.links.source, problem.links.target])
+    decoded = decode(frame, position / 2, ends, samples, launcher)
+    return {"tally": problem.tally(), "samples": samples, "decoded": decoded}
+
+
 def outcomes(launcher):
     """Of every kernel, on three frames of two overlapping discs."""
     t, y, x = np.indices((3, 10, 18))
@@ -80,6 +103,7 @@ def outcomes(launcher):
     around = np.roll(np.arange(len(cells)), 2)[:, None]
     steps = flood(-depth[0], minima(-depth[0]), 2, (3, 40), launcher)
     return {
+        **particle_outcomes(launcher),
         **{f"flood {name}": steps[name] for name in steps.dtype.names},
         "masks": draw_cells(candidates, cells, around, (15, 27), 0.5, 1).paint(np.arange(9), launcher),
         **{name: candidates.sums[name] for name in candidates.sums.dtype.names},

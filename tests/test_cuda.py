@@ -28,8 +28,11 @@ from jointtrack.detect.watershed import build_detector
 from jointtrack.io.ctc import write_sequence
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.potentials import ALONE, CUTS, KINDS, Potentials
+from jointtrack.particles.network import SpotNetwork
+from jointtrack.particles.significance import correlate, smooth
 from jointtrack.sampling.kernel import Kernel, Launcher
 from jointtrack.simulate.cells import simulate
+from jointtrack.simulate.particles import Recording, simulate_particles
 from jointtrack.training.detector import detector_losses, overlay
 from jointtrack.training.loss_decrease import expected_gain
 from jointtrack.training.settings import TrainingSettings
@@ -60,6 +63,8 @@ def launches(scene):
         watershed = build_detector(DetectorSettings("watershed", flooding, 2, 20, 20, 0.4, 0.25, 0.4))
         watershed.candidates(watershed.maps(scene[0], range(2)), Launcher(torch.device("cpu")))
         Forest(features=1, classes=2, trees=1, depth=1)(torch.zeros(1, 1))
+        spots, _ = simulate_particles("vesicle", Recording(density="high", frames=6, shape=(48, 48)))
+        jointtrack.track(spots, tracker="particles", device="cpu")
     return types
 
 
@@ -162,6 +167,27 @@ def test_potentials_and_their_gain_stay_on_their_device(learner, scene, cpu):
         for name, weight in potentials.named_parameters()
         if not any(cut in name for cut in (*CUTS, ALONE))
     )
+
+
+@pytest.mark.parametrize("shape", [(2, 21, 18), (2, 5, 21, 18)])
+def test_score_maps_of_spots_stay_on_their_device(shape):
+    network, frames = SpotNetwork(len(shape) - 1, [4, 4]).to(META), torch.empty(shape, device=META)
+
+    with OneDevice():
+        ratios = network(correlate(smooth(frames, 2.0), [1.0] * network.ndim))
+
+    assert ratios.is_meta and ratios.shape == shape
+
+
+@pytest.mark.gpu
+def test_gpu_tracks_particles_like_the_cpu():
+    movie, truth = simulate_particles("receptor", Recording(snr=2, frames=30))
+
+    on_gpu, on_cpu = (
+        jointtrack.track(movie, truth=truth, tracker="particles", device=d) for d in ("cuda", "cpu")
+    )
+
+    assert on_gpu.scores["beta"] == pytest.approx(on_cpu.scores["beta"], abs=0.02)
 
 
 @pytest.mark.gpu

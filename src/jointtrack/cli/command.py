@@ -21,7 +21,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="jointtrack", description="Segment and track cells in microscopy movies.")
+    parser = _Parser(
+        prog="jointtrack", description="Segment and track cells and particles in microscopy movies."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Any, summary: str, writes: bool = True) -> argparse.ArgumentParser:
@@ -33,7 +35,9 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     track = command(_track, "Segment and track movies. Each of several goes to DIR/NAME.")
-    track.add_argument("movies", nargs="*", metavar="MOVIE", help="a TIFF stack, or a folder of frames")
+    track.add_argument(
+        "movies", nargs="*", metavar="MOVIE", help="a TIFF stack, a folder of frames or a table"
+    )
     track.add_argument("--masks", help="link these label images; {name} stands for the movie's name")
     track.add_argument("--truth", help="score against this truth folder, such as {name}_GT")
     segment = command(_segment, "Write the detector's masks, frame by frame.")
@@ -43,11 +47,11 @@ def _parser() -> argparse.ArgumentParser:
     train = command(_train, "Train on a folder in Cell Tracking Challenge layout, and write DIR/model.pt.")
     train.add_argument("data", metavar="DATA")
     train.add_argument("--minutes", type=float, metavar="N")
-    evaluate = command(_evaluate, "Print the Cell Tracking Challenge's scores of a result.", writes=False)
+    evaluate = command(_evaluate, "Print the scores of a result against its truth.", writes=False)
     evaluate.add_argument("result", metavar="RESULT")
     evaluate.add_argument("truth", metavar="TRUTH")
-    simulate = command(_simulate, "Write a simulated movie and its truth in Cell Tracking Challenge layout.")
-    simulate.add_argument("scenario", metavar="SCENARIO", help="such as cells, crowded or cells3d")
+    simulate = command(_simulate, "Write a simulated movie to DIR/01 and its truth to DIR/01_GT.")
+    simulate.add_argument("scenario", metavar="SCENARIO", help="such as cells, crowded, cells3d or vesicle")
     return parser
 
 
@@ -58,7 +62,7 @@ def _compose(name: str, options: list[str], values: dict[str, Any]) -> dict[str,
 
 
 def _name(movie: str) -> str:
-    return re.sub(r"(\.ome)?\.tiff?$", "", Path(movie).absolute().name, flags=re.IGNORECASE)
+    return re.sub(r"(\.ome)?\.(tiff?|csv|tsv)$", "", Path(movie).absolute().name, flags=re.IGNORECASE)
 
 
 def _track(args: argparse.Namespace, options: list[str]) -> None:
@@ -120,11 +124,24 @@ def _evaluate(args: argparse.Namespace, options: list[str]) -> None:
     print_scores(evaluate(args.result, args.truth))
 
 
+def _simulated(scenario: str, settings: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """A function that writes a sequence, and the movie and truth for it."""
+    from jointtrack.simulate import cells, scenarios
+
+    if scenario not in scenarios.SCENARIOS:
+        from jointtrack.io.ctc import write_sequence
+
+        return write_sequence, *cells.simulate(scenario, **settings)
+    from jointtrack.config import check
+    from jointtrack.io.tracks import write_particle_sequence
+    from jointtrack.simulate.particles import Recording, simulate_particles
+
+    return write_particle_sequence, *simulate_particles(scenario, check(Recording, settings))
+
+
 def _simulate(args: argparse.Namespace, options: list[str]) -> None:
     from jointtrack.config import parse
-    from jointtrack.io.ctc import write_sequence
     from jointtrack.io.folder import check_output, growing, write_run
-    from jointtrack.simulate.cells import simulate
 
     settings = parse(options)
     overwrite = settings.pop("overwrite", False)
@@ -133,9 +150,9 @@ def _simulate(args: argparse.Namespace, options: list[str]) -> None:
     if "scenario" in settings:
         raise InputError("scenario= is no option. Write 'jointtrack simulate SCENARIO -o DIR'.")
     check_output(args.output, overwrite)
-    movie, truth = simulate(args.scenario, **settings)
+    write, movie, truth = _simulated(args.scenario, settings)
     with growing(args.output, overwrite) as folder:
-        write_sequence(folder, "01", movie, truth)
+        write(folder, "01", movie, truth)
         write_run(folder, {"config": {"scenario": args.scenario, **settings}})
     print(f"{args.output}: the movie is in 01, and its truth in 01_GT")
 

@@ -1,0 +1,7 @@
+# @package _global_
+# The particle tracker on simulated Brownian vesicles.
+defaults:
+  - particles
+
+data:
+  scenario: vesicle

@@ -1,0 +1,93 @@
+"""From points to trajectories."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from jointtrack.core.limits import Positive
+from jointtrack.particles.decode import decode, presence
+from jointtrack.particles.estimate import estimate, worthwhile
+from jointtrack.particles.links import Limits
+from jointtrack.particles.model import MotionName, Parameters, Weights
+from jointtrack.particles.points import Points
+from jointtrack.particles.potentials import Problem
+from jointtrack.particles.sampler import sample
+from jointtrack.particles.trajectories import Trajectories
+from jointtrack.sampling.kernel import Launcher
+
+
+@dataclass(frozen=True)
+class TrackerSettings:
+    """See conf/tracker/particles.yaml."""
+
+    name: Literal["particles"]
+    score: Literal["auto", "matched", "filter", "network"]
+    dark: bool | None
+    width: Annotated[float, Ge(0.5), Le(50)] | list[Annotated[float, Ge(0.5), Le(50)]] | None
+    clip: tuple[Annotated[float, Ge(0)], Positive]
+    unit: Literal["px", "um", "nm"] | None
+    motion: MotionName
+    rounds: Annotated[int, Ge(1), Le(1000)]
+    links: Annotated[int, Ge(1), Le(32)]
+    burn_in: Annotated[int, Ge(0), Le(10_000)]
+    samples: Annotated[int, Ge(1), Le(1000)]
+    truncation: Positive
+    smooth: bool
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """`p_object` and `p_link` are per point: frequencies among the samples, NaN where there is no link."""
+
+    trajectories: Trajectories
+    p_object: np.ndarray
+    p_link: np.ndarray
+    parameters: Parameters
+
+
+@dataclass(frozen=True)
+class Tracker:
+    settings: TrackerSettings
+    max_gap: int
+    max_step: float | None
+    launcher: Launcher
+
+    def pose(self, points: Points) -> Problem:
+        """Estimate the parameters, and build the graph. Its `rows` refer to these points."""
+        settings = self.settings
+        limits = Limits(self.max_gap, self.max_step, settings.links)
+        parameters = estimate(points, settings.motion, limits, settings.rounds, self.launcher)
+        rows = worthwhile(points, parameters)
+        problem = Problem(points.select(rows), parameters, limits, self.launcher)
+        problem.rows = rows[problem.rows]
+        return problem
+
+    def samples(self, problem: Problem, weights: Weights, seed: int) -> np.ndarray:
+        problem.weigh(weights)
+        problem.believe(3)
+        settings = self.settings
+        return sample(
+            problem, settings.samples, settings.burn_in, weights.crowding, np.random.default_rng(seed)
+        )
+
+    def solve(self, points: Points, problem: Problem, weights: Weights, seed: int) -> Tracked:
+        samples, ends = (
+            self.samples(problem, weights, seed),
+            np.stack([problem.links.source, problem.links.target]),
+        )
+        position = problem.points.position / (self.settings.truncation * problem.scale)
+        chosen = decode(problem.points.frame, position, ends, samples, self.launcher)
+        source, target = ends[:, chosen]
+        present = presence(len(problem.points), ends, samples)
+        p_object, p_link = np.zeros(len(points)), np.full(len(points), np.nan)
+        p_object[problem.rows] = present.mean(axis=1)
+        p_link[problem.rows[target]] = samples[chosen].sum(axis=1) / (present[source] & present[target]).sum(
+            axis=1
+        )
+        is_table = points.height is None
+        found = Trajectories.of(points, problem.rows[source], problem.rows[target], singles=is_table)
+        if self.settings.smooth and not is_table:
+            found = replace(found, position=found.smoothed(points, problem.parameters.motion))
+        return Tracked(found, p_object, p_link, problem.parameters)

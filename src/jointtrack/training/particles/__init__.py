@@ -1,0 +1,1 @@
+"""Training the particle tracker: its network, and its weights."""
