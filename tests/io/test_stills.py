@@ -31,6 +31,13 @@ def test_two_images_cannot_share_a_mask(tmp_path):
         annotated_stills(tmp_path)
 
 
+def test_jpeg_mask_is_refused(tmp_path):
+    imageio.imwrite(tmp_path / "mask.jpg", 255 * np.eye(8, dtype=np.uint8))
+
+    with pytest.raises(InputError, match="PNG or TIFF"):
+        read_regions(tmp_path / "mask.jpg")
+
+
 def test_files_with_one_stem_keep_their_endings():
     assert unique_names([Path("a.png"), Path("A.tif")]) == ["a.png", "A.tif"]
 

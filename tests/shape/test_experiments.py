@@ -18,6 +18,7 @@ from jointtrack.cli.command import main
 from jointtrack.config import compose
 from jointtrack.shape import ShapePrior
 from jointtrack.simulate.discs import disc_cells, noisy_images
+from jointtrack.training.shape.examples import Data, Examples, warn_of_misreading
 from jointtrack.training.shape.regions import dice
 
 SMALL = "shape.side=16 shape.field=3 shape.latents=4 shape.atlases=2 shape.inference.sweeps=8"
@@ -122,6 +123,61 @@ def test_a_file_a_model_and_a_bare_prior_all_segment_a_movie(trained):
 
     assert np.array_equal(from_file, from_model) and from_file.shape == (5, 48, 48)
     assert min(dice(found, np.sum(parts, 1), 2) for found in (from_file, bare)) > 0.85
+
+
+@pytest.mark.parametrize("file", ["model.pt", "network.pt"])
+def test_blank_frame_is_background_and_the_others_are_not(trained, file):
+    image, parts = chest(np.random.default_rng(4), (50, 70))
+
+    blank, found = jointtrack.segment([np.full_like(image, 77), image], trained / file)
+
+    assert not blank.any() and dice(found, sum(parts), 2) > 0.85
+
+
+def test_train_command_says_when_nothing_was_scored(chests, capsys):
+    command(f"train {chests} -o run experiment=shapes steps=2 data.held_back=0 {SMALL}")
+
+    assert "No image was held back" in capsys.readouterr().out
+    assert json.loads(Path("run/run.json").read_text())["training"]["values"] == [0, 255]
+
+
+@pytest.mark.parametrize(
+    ("stored", "wanted"),
+    [
+        ([[0, 1], [0, 255], [0, 0]], [[0, 1], [0, 1], [0, 0]]),
+        ([[0, 1], [0, 2]], [[0, 1], [0, 2]]),
+        ([[0, 1], [1, 255]], [[0, 1], [1, 2]]),
+    ],
+)
+def test_values_of_masks_become_labels_and_binary_ones_agree(stored, wanted):
+    for folder in ("images", "masks"):
+        Path(folder).mkdir()
+        for index, values in enumerate(stored):
+            imageio.imwrite(f"{folder}/{index}.png", np.array([values] * 2, np.uint8))
+
+    examples = Examples(Data(".", 0, False, None), seed=0)
+
+    assert [examples.mask(name)[0].tolist() for name in examples.files] == wanted
+    assert examples.labels == np.max(wanted) + 1
+
+
+def test_only_masks_that_may_be_misread_get_a_warning(caplog):
+    rng = np.random.default_rng(0)
+    ovals = torch.tensor(np.array([sum(chest(rng)[1]) for _ in range(6)]))
+    cells = torch.from_numpy(disc_cells(6, 64, 10, rng)).long()
+    cases = [
+        (ovals, True, []),
+        (cells, False, []),
+        (cells, True, ["shape.atlases=0"]),
+        (1 - ovals, True, ["0 or black"]),
+        (ovals * torch.arange(1, 7).view(-1, 1, 1), True, ["data.binary=true"]),
+    ]
+    for labels, has_atlases, cures in cases:
+        caplog.clear()
+
+        warn_of_misreading(labels, has_atlases)
+
+        assert all(cure in message for cure, message in zip(cures, caplog.messages, strict=True))
 
 
 def test_model_of_format_1_still_segments():

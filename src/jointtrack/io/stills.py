@@ -63,6 +63,8 @@ def read_still(file: Path, channel: int | None = None) -> np.ndarray:
 
 def read_regions(file: Path) -> np.ndarray:
     """A mask's grey values. If it is painted in colours, each is a number, and black is 0."""
+    if file.suffix.lower() in (".jpg", ".jpeg"):
+        raise InputError(f"{file} is a JPEG, whose compression changes labels. Save masks as PNG or TIFF.")
     stored = read_tiff(file)
     if stored.axes != "YX" + SAMPLES or stored.array.dtype != np.uint8 or stored.array.shape[2] < 3:
         return stored.array if stored.axes == "YX" else read_still(file)

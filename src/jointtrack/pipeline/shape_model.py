@@ -60,7 +60,8 @@ class ShapeModel:
     @property
     def summary(self) -> str:
         """What training prints, before the scores."""
-        return f"a shape prior after {self.record['steps']} steps. Scores:"
+        scored = "Scores:" if self.record["held_back"] else "No image was held back to score it."
+        return f"a shape prior after {self.record['steps']} steps. {scored}"
 
     def to(self, device: torch.device) -> "ShapeModel":
         self.prior.to(device)
@@ -89,9 +90,15 @@ class ShapeModel:
 
     @torch.no_grad()
     def marginals(self, images: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """Of shape (batch, labels, *grid), from images of the working shape."""
+        """Of shape (batch, labels, *grid), from images of the working shape. A blank one is background."""
+        images = images.to(self.prior.fields.device)
+        marginals, (low, high) = self._posterior(images, generator), images.flatten(1).aminmax(dim=1)
+        marginals[low == high] = 0
+        marginals[low == high, 0] = 1
+        return marginals
+
+    def _posterior(self, images: Tensor, generator: torch.Generator | None) -> Tensor:
         prior, settings = self.prior, self.inference
-        images = images.to(prior.fields.device)
         if isinstance(self.appearance, Appearance):
             return segment_images(prior, images, self.appearance, settings, generator).marginals
         chances, grid = self.appearance.eval()(images).softmax(1), self.appearance.grid
@@ -138,6 +145,8 @@ def _build(kind: Any, arguments: dict[str, Any], weights: dict[str, Tensor]) -> 
 
 
 def shrunk(image: np.ndarray, shape: tuple[int, ...]) -> Tensor:
+    if image.min() == image.max():  # the rounding errors of resizing would be standardised into a texture
+        return torch.zeros(shape)
     return resize(torch.from_numpy(image.astype(np.float32)), shape)
 
 

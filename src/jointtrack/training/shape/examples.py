@@ -1,5 +1,6 @@
 """A folder of images and masks, at the size that a prior works at."""
 
+import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,14 @@ from torch import Tensor
 from jointtrack.core.errors import InputError
 from jointtrack.core.limits import Count
 from jointtrack.detect.images import resize
+from jointtrack.io.movie import BINARY_VALUES
 from jointtrack.io.stills import annotated_stills, read_regions, read_still
 
+log = logging.getLogger(__name__)
+
 _MOST_LABELS = 16
+_USUAL_LABELS = 3  # background, cytoplasm and nucleus
+_SHARED_LAYOUT = 0.25  # the least correlation between masks; scattered objects have 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Examples:
 
     Attributes:
         train, test: Names, split at random.
+        values: In the masks, of each label. With two labels, the second is all that lies above the first.
     """
 
     def __init__(self, data: Data, seed: int) -> None:
@@ -50,7 +57,7 @@ class Examples:
 
     def mask(self, name: str) -> np.ndarray:
         mask = self._stored_mask(name)
-        return (mask > 0 if self.data.binary else np.searchsorted(self.values, mask)).astype(np.uint8)
+        return np.searchsorted(self.values[:-1], mask).astype(np.uint8)
 
     def pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The two may differ in resolution, but must show the same view."""
@@ -72,15 +79,38 @@ class Examples:
         return np.maximum.reduce(parts)
 
     def _values(self) -> np.ndarray:
-        values = np.empty(0)
+        values, are_binary = np.empty(0), True
         for name in self.files:
-            values = np.union1d(values, np.unique(self._stored_mask(name)))
+            own = np.unique(self._stored_mask(name))
+            are_binary &= any(set(own) <= {0, high} for high in BINARY_VALUES)
+            values = np.union1d(values, own)
             if len(values) > _MOST_LABELS:
                 raise InputError(
                     f"With {name}, the masks hold {len(values)} values, and {_MOST_LABELS} kinds of region "
                     "are the limit. If the values number objects, set data.binary=true."
                 )
-        return values
+        return values[:2] if are_binary else values  # tools differ in what they write for foreground
+
+
+def warn_of_misreading(labels: Tensor, has_atlases: bool) -> None:
+    """Some masks can be learned from, but hardly mean what they are taken for. Shape (images, y, x)."""
+    if (count := int(labels.max()) + 1) > _USUAL_LABELS:
+        log.warning(
+            f"Each of the masks' {count} values is taken for a kind of region. "
+            "If they number objects, set data.binary=true."
+        )
+    if torch.cat([labels[:, [0, -1]].flatten(), labels[..., [0, -1]].flatten()]).bincount().argmax():
+        log.warning(
+            "The masks' lowest value is taken for background, but another fills their borders. "
+            "If that is the background, make it 0 or black."
+        )
+    regions = (labels > 0).flatten(1).float()
+    regions = regions - regions.mean(1, keepdim=True)
+    if has_atlases and torch.cosine_similarity(regions[1:], regions[:-1]).mean() < _SHARED_LAYOUT:
+        log.warning(
+            "The masks share no layout for atlases to learn. For objects that lie anywhere, set "
+            "shape.atlases=0 'shape.appearance.features=[grey]'."
+        )
 
 
 def object_diameters(mask: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from jointtrack.io.stills import write_labels_png
 from jointtrack.pipeline.shape_model import ShapeModel, enlarged, shrunk
 from jointtrack.shape import sample
 from jointtrack.training.shape.comparisons import Table, Views, network_rows, table_rows
-from jointtrack.training.shape.examples import Data, Examples, object_diameters, tiles
+from jointtrack.training.shape.examples import Data, Examples, object_diameters, tiles, warn_of_misreading
 from jointtrack.training.shape.network import NetworkSettings
 from jointtrack.training.shape.pictures import blended, field_sheet, label_sheet, sheet
 from jointtrack.training.shape.run import Run
@@ -68,6 +68,7 @@ def study(run: Run, settings: RegionSettings) -> ShapeModel:
                 f"At the working size the training masks hold only {len(seen)} of {examples.labels} labels. "
                 "Give masks that show each, or a larger shape.side."
             )
+        warn_of_misreading(labels, bool(shape.atlases))
     with run.recorder.stage("prior"):
         model.appearance.learn(images, labels)  # type: ignore[operator]
         share = 0.1 if plan.table or plan.network else 0.8
@@ -139,7 +140,7 @@ def _score(run: Run, examples: Examples, rows: Mapping[str, Sequence[Tensor] | T
             each[row].append(dice(found, wanted, examples.labels))
             if row == _MAIN and run.folder:
                 write_labels_png(run.folder / "masks" / f"{name}.png", found, examples.labels)
-    run.details |= {"train": sorted(examples.train), "test": examples.test}
+    run.details |= {"train": sorted(examples.train), "test": examples.test, "values": examples.values}
     if not examples.test:
         return {}
     run.details["dice_by_image"] = {row: np.round(values, 4) for row, values in each.items()}
