@@ -9,6 +9,7 @@ data:
   root: data/lungs
   held_back: 0.498 # 123 of 247
   binary: true
+  aligned: true
 study:
   table: # null leaves it out
     fields: [7, 9]

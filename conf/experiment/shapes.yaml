@@ -11,7 +11,8 @@ defaults:
 data:
   root: null
   held_back: 0.2 # the share of images that are only scored
-  binary: false # true takes all values above 0 as one label, as for masks that number their objects
+  binary: null # true: all values above 0 are one label; false: each is a kind of region; null: at most 3 values
+  aligned: null # whether the images share a layout for atlases to learn; null tells from the masks
   channel: null # of the images
 study:
   name: regions

@@ -8,11 +8,30 @@ from jointtrack.core.errors import InputError
 if TYPE_CHECKING:
     from jointtrack.api import Result, segment, track, train
     from jointtrack.evaluation import evaluate
+    from jointtrack.pipeline.conservation_model import ConservationModel
     from jointtrack.pipeline.model import Model
+    from jointtrack.pipeline.particle_model import ParticleModel
     from jointtrack.pipeline.shape_model import ShapeModel
 
-__all__ = ["InputError", "Model", "Result", "ShapeModel", "evaluate", "segment", "track", "train"]
-_HOMES = {"evaluate": "evaluation", "Model": "pipeline.model", "ShapeModel": "pipeline.shape_model"}
+__all__ = [
+    "ConservationModel",
+    "InputError",
+    "Model",
+    "ParticleModel",
+    "Result",
+    "ShapeModel",
+    "evaluate",
+    "segment",
+    "track",
+    "train",
+]
+_HOMES = {
+    "evaluate": "evaluation",
+    "Model": "pipeline.model",
+    "ConservationModel": "pipeline.conservation_model",
+    "ParticleModel": "pipeline.particle_model",
+    "ShapeModel": "pipeline.shape_model",
+}
 
 
 def __getattr__(name: str) -> Any:

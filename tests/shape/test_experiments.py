@@ -18,7 +18,7 @@ from jointtrack.cli.command import main
 from jointtrack.config import compose
 from jointtrack.shape import ShapePrior
 from jointtrack.simulate.discs import disc_cells, noisy_images
-from jointtrack.training.shape.examples import Data, Examples, warn_of_misreading
+from jointtrack.training.shape.examples import Data, Examples, warn_of_background
 from jointtrack.training.shape.regions import dice
 
 SMALL = "shape.side=16 shape.field=3 shape.latents=4 shape.atlases=2 shape.inference.sweeps=8"
@@ -161,23 +161,27 @@ def test_values_of_masks_become_labels_and_binary_ones_agree(stored, wanted):
     assert examples.labels == np.max(wanted) + 1
 
 
-def test_only_masks_that_may_be_misread_get_a_warning(caplog):
+def test_only_an_inverted_background_gets_a_warning(caplog):
     rng = np.random.default_rng(0)
     ovals = torch.tensor(np.array([sum(chest(rng)[1]) for _ in range(6)]))
-    cells = torch.from_numpy(disc_cells(6, 64, 10, rng)).long()
-    cases = [
-        (ovals, True, []),
-        (cells, False, []),
-        (cells, True, ["shape.atlases=0"]),
-        (1 - ovals, True, ["0 or black"]),
-        (ovals * torch.arange(1, 7).view(-1, 1, 1), True, ["data.binary=true"]),
-    ]
-    for labels, has_atlases, cures in cases:
-        caplog.clear()
 
-        warn_of_misreading(labels, has_atlases)
+    warn_of_background(ovals)
+    warn_of_background(1 - ovals)
 
-        assert all(cure in message for cure, message in zip(cures, caplog.messages, strict=True))
+    assert len(caplog.messages) == 1 and "0 or black" in caplog.messages[0]
+
+
+def test_chests_share_a_layout(chests):
+    assert Examples(Data(str(chests), 0, None, None), seed=0).are_aligned()
+
+
+def test_a_few_numbered_objects_are_ambiguous():
+    for folder in ("images", "masks"):
+        Path(folder).mkdir()
+        imageio.imwrite(f"{folder}/0.png", np.array([[0, 1, 2, 3]] * 2, np.uint8))
+
+    with pytest.raises(jointtrack.InputError, match=r"data\.binary=true"):
+        Examples(Data(".", 0, None, None), seed=0)
 
 
 def test_model_of_format_1_still_segments():
@@ -207,7 +211,7 @@ def test_prior_without_atlases_learns_the_size_of_objects_in_images_of_any_size(
         labels = disc_cells(1, side, 20, rng)[0]
         tifffile.imwrite(f"cells/images/{side}.tif", noisy_images(labels, 0.4, rng))
         imageio.imwrite(f"cells/masks/{side}.png", 100 * labels)
-    options = "shape.atlases=0 shape.field=11 shape.latents=4 shape.side=32"
+    options = "shape.field=11 shape.latents=4 shape.side=32"
 
     model, record = train(f"experiment=shapes data.root=cells steps=150 {options}", tmp_path / "run")
 

@@ -29,8 +29,9 @@ _SHARED_LAYOUT = 0.25  # the least correlation between masks; scattered objects 
 class Data:
     root: str | None
     held_back: Annotated[float, Ge(0), Lt(1)]
-    binary: bool
+    binary: bool | None
     channel: Count | None
+    aligned: bool | None = None
 
 
 class Examples:
@@ -72,6 +73,14 @@ class Examples:
         """The share of each label in each pixel of a resized mask."""
         return resize(torch.from_numpy(mask == np.arange(self.labels)[:, None, None]).float(), shape)
 
+    def are_aligned(self) -> bool:
+        """Whether the training masks share a layout, as radiographs do and scattered cells do not."""
+        if self.data.aligned is not None:
+            return self.data.aligned
+        regions = torch.stack([self.chances(self.mask(name), (32, 32))[0].flatten() for name in self.train])
+        regions = regions - regions.mean(1, keepdim=True)
+        return bool(torch.cosine_similarity(regions[1:], regions[:-1]).mean() >= _SHARED_LAYOUT)
+
     def _stored_mask(self, name: str) -> np.ndarray:
         parts = [read_regions(file) for file in self.files[name][1]]
         if len(shapes := {part.shape for part in parts}) > 1:
@@ -89,27 +98,20 @@ class Examples:
                     f"With {name}, the masks hold {len(values)} values, and {_MOST_LABELS} kinds of region "
                     "are the limit. If the values number objects, set data.binary=true."
                 )
+        if self.data.binary is None and len(values) > _USUAL_LABELS:
+            raise InputError(
+                f"The masks hold {len(values)} values. Set data.binary=true if those number objects, "
+                "or data.binary=false if each is a kind of region."
+            )
         return values[:2] if are_binary else values  # tools differ in what they write for foreground
 
 
-def warn_of_misreading(labels: Tensor, has_atlases: bool) -> None:
-    """Some masks can be learned from, but hardly mean what they are taken for. Shape (images, y, x)."""
-    if (count := int(labels.max()) + 1) > _USUAL_LABELS:
-        log.warning(
-            f"Each of the masks' {count} values is taken for a kind of region. "
-            "If they number objects, set data.binary=true."
-        )
+def warn_of_background(labels: Tensor) -> None:
+    """Shape (images, y, x)."""
     if torch.cat([labels[:, [0, -1]].flatten(), labels[..., [0, -1]].flatten()]).bincount().argmax():
         log.warning(
             "The masks' lowest value is taken for background, but another fills their borders. "
             "If that is the background, make it 0 or black."
-        )
-    regions = (labels > 0).flatten(1).float()
-    regions = regions - regions.mean(1, keepdim=True)
-    if has_atlases and torch.cosine_similarity(regions[1:], regions[:-1]).mean() < _SHARED_LAYOUT:
-        log.warning(
-            "The masks share no layout for atlases to learn. For objects that lie anywhere, set "
-            "shape.atlases=0 'shape.appearance.features=[grey]'."
         )
 
 

@@ -1,7 +1,7 @@
 """A prior from a folder of images and masks, such as the lungs (4.3.3), scored on held-back ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from jointtrack.io.stills import write_labels_png
 from jointtrack.pipeline.shape_model import ShapeModel, enlarged, shrunk
 from jointtrack.shape import sample
 from jointtrack.training.shape.comparisons import Table, Views, network_rows, table_rows
-from jointtrack.training.shape.examples import Data, Examples, object_diameters, tiles, warn_of_misreading
+from jointtrack.training.shape.examples import Data, Examples, object_diameters, tiles, warn_of_background
 from jointtrack.training.shape.network import NetworkSettings
 from jointtrack.training.shape.pictures import blended, field_sheet, label_sheet, sheet
 from jointtrack.training.shape.run import Run
@@ -49,6 +49,10 @@ def study(run: Run, settings: RegionSettings) -> ShapeModel:
     plan, shape = settings.study, settings.shape
     with run.recorder.stage("read"):
         examples = Examples(settings.data, settings.seed)
+        if shape.atlases and not examples.are_aligned():
+            shape = replace(shape, atlases=0, appearance=replace(shape.appearance, features=["grey"]))
+            run.settings = replace(settings, shape=shape)
+        run.details["atlases"] = shape.atlases
         if (plan.table or plan.network) and not (shape.atlases and examples.test):
             raise InputError(
                 "study.table and study.network need atlases and held-back images. Set them to null."
@@ -68,7 +72,7 @@ def study(run: Run, settings: RegionSettings) -> ShapeModel:
                 f"At the working size the training masks hold only {len(seen)} of {examples.labels} labels. "
                 "Give masks that show each, or a larger shape.side."
             )
-        warn_of_misreading(labels, bool(shape.atlases))
+        warn_of_background(labels)
     with run.recorder.stage("prior"):
         model.appearance.learn(images, labels)  # type: ignore[operator]
         share = 0.1 if plan.table or plan.network else 0.8
