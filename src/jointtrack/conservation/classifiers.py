@@ -12,41 +12,55 @@ from jointtrack.detect.forest import Forest
 
 _TREES, _DEPTH = 48, 10
 _RULE_EXAMPLES = 10  # a rule counts for as much as so many examples
+_EMPTY = 0.25  # the weight of a vote for no cell
 
 
 class Classifier(nn.Module):
     """A forest, whose vote is mixed with a rule's for as long as its examples are few.
 
+    As it stands, it is the division classifier.
+
     Attributes:
         examples: How many of each class it learned from.
     """
 
+    features: tuple[str, ...] = FAMILY
     examples: Tensor
 
-    def __init__(self, features: int, classes: int) -> None:
+    def __init__(self, classes: int) -> None:
         super().__init__()
-        self.forest = Forest(features, classes, _TREES, _DEPTH)
+        self.forest = Forest(len(self.features), classes, _TREES, _DEPTH)
         self.register_buffer("examples", torch.zeros(classes, dtype=torch.long))
 
     @classmethod
     def fitted(cls, features: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> "Classifier":
-        classifier = cls(features.shape[1], classes)
+        classifier = cls(classes)
         classifier.examples += torch.from_numpy(np.bincount(labels, minlength=classes))
         classifier.forest.fit(features.T, labels, seed, min_samples_leaf=1 if len(labels) < 500 else 3)
         return classifier
 
     def forward(self, features: np.ndarray, rule: np.ndarray) -> np.ndarray:
-        """Probabilities of shape (samples, classes), like the rule's.
-
-        How common mergers are depends on how crowded a movie is, so their rarity in training is half undone.
-        """
+        """Probabilities of shape (samples, classes), like the rule's."""
         votes, examples = np.zeros_like(rule), self.examples.cpu().numpy()
-        lift = np.sqrt((examples[1] + _RULE_EXAMPLES) / (examples + _RULE_EXAMPLES)).clip(min=1)
-        found = self.forest(torch.from_numpy(features.T)).numpy().T * np.append([1, 1], lift[2:])
-        found /= found.sum(1, keepdims=True)
-        votes[:, : found.shape[1]] = found[:, : rule.shape[1]]
+        found = self.forest(torch.from_numpy(features.T)).numpy().T * self._leaning(examples)
+        votes[:, : found.shape[1]] = (found / found.sum(1, keepdims=True))[:, : rule.shape[1]]
         trust = examples.sum() / (examples.sum() + _RULE_EXAMPLES)
         return trust * votes + (1 - trust) * rule
+
+    def _leaning(self, examples: np.ndarray) -> np.ndarray:
+        return np.ones(len(examples))
+
+
+class CountClassifier(Classifier):
+    features = FEATURES
+
+    def _leaning(self, examples: np.ndarray) -> np.ndarray:
+        """How common mergers are depends on crowding, so their rarity in training is half undone.
+
+        And a lost cell does more harm than a false one, which is often just a cell that nobody marked.
+        """
+        rarity = (examples[1] + _RULE_EXAMPLES) / (examples + _RULE_EXAMPLES)
+        return np.append([_EMPTY, 1], np.sqrt(rarity[2:]).clip(min=1))
 
 
 def count_rule(features: np.ndarray, ndim: int, single: float, most: int) -> np.ndarray:
@@ -73,4 +87,4 @@ def division_rule(families: np.ndarray) -> np.ndarray:
     return expit(np.stack([-logit, logit], axis=1))
 
 
-CLASSIFIERS = {"counts": len(FEATURES), "divisions": len(FAMILY)}
+CLASSIFIERS = {"counts": CountClassifier, "divisions": Classifier}

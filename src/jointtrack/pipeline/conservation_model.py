@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -25,6 +25,8 @@ class ConservationModel:
         single: The diameter of a detection that holds one cell, as a share of the detector's cell diameter.
         record: How the model was trained, and its scores on held-back frames.
     """
+
+    system: ClassVar[str] = SYSTEM
 
     detector: Detector
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -60,9 +62,7 @@ class ConservationModel:
         with opened(path, SYSTEM, FORMAT) as stored:
             classifiers = {}
             for name, arrays in stored["classifiers"].items():
-                classifiers[name] = Classifier(
-                    CLASSIFIERS[name], min(len(arrays["examples"]), MOST_CELLS + 1)
-                )
+                classifiers[name] = CLASSIFIERS[name](min(len(arrays["examples"]), MOST_CELLS + 1))
                 classifiers[name].load_state_dict(arrays)
             parameters = Parameters.checked(stored["parameters"]).given()
             detector = built("detector", **stored["detector"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointtrack.conservation.classifiers import Classifier
+from jointtrack.conservation.classifiers import CLASSIFIERS, Classifier
 from jointtrack.conservation.detected import Detected
 from jointtrack.conservation.detections import SIZE
 from jointtrack.core.geometry import ball_diameter
@@ -39,7 +39,9 @@ def grow_forests(tracker: Conservation, examples: Sequence[Examples], seed: int)
     for name, (features, answers, classes) in lessons.items():
         labels = np.concatenate(answers).clip(max=classes - 1)
         if len(np.unique(labels[known := labels != UNKNOWN])) > 1:
-            forests[name] = Classifier.fitted(np.concatenate(features)[known], labels[known], classes, seed)
+            forests[name] = CLASSIFIERS[name].fitted(
+                np.concatenate(features)[known], labels[known], classes, seed
+            )
     return forests
 
 
