@@ -142,6 +142,7 @@ def test_examples_are_read_as_spreadsheets_save_them(text, scene, tmp_path):
         ("frame,y,x,count\n", "No row"),
         ("frame,y,x,count\n1,2,3,1\n14,2,3,1", "Row 2 .* frame='14'"),
         ("frame,y,x,count\n1,2,3,6", "max_count"),
+        ("frame,y,x,count\n1,2,5,3,1", "more values"),
         ("frame,y,x,count\n1,,3,1", "y=''"),
         ("frame,y,x,divides\n1,2,3,maybe", "divides='maybe'"),
     ],

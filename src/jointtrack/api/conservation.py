@@ -63,10 +63,8 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
             tracked = steps.of_masks(masks, movie, settings.border, settings.cell_diameter)
     source = movie or masks
     with recorder.stage("measure"):
-        cells, calibration = (
-            (tracked.objects, tracked.piece, tracked.lineage),
-            (source.pixel_size, source.frame_interval),
-        )
+        cells = tracked.objects, tracked.piece, tracked.lineage
+        calibration = source.pixel_size, source.frame_interval
         table = object_table(*cells, len(source.shape), movie, tracked.columns, *calibration)
     scores = None if truth is None else score(tracked.masks, tracked.lineage, truth)
     return Result(tracked.masks, tracked.lineage, table, scores, asdict(settings), recorder, source.digits)

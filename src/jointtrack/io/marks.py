@@ -48,11 +48,13 @@ def _table(path: Path) -> pd.DataFrame:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
         lines = [line for line in text.splitlines() if line.strip() and not line.startswith("sep=")]
         header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
-        return pd.DataFrame([(row + [""] * len(header))[: len(header)] for row in rows], columns=header)
     except OSError as error:
         raise InputError(f"The examples {path} cannot be read: {error.strerror}. Give a CSV file.") from error
     except (IndexError, csv.Error) as error:
         raise InputError(f"{path} is not a table. Give a CSV file with a header row.") from error
+    if long := [number for number, row in enumerate(rows, 1) if any(row[len(header) :])]:
+        raise InputError(f"Row {long[0]} of {path} has more values than the header has names. Correct it.")
+    return pd.DataFrame([(row + [""] * len(header))[: len(header)] for row in rows], columns=header)
 
 
 def read_examples(source: Any, movie: Movie, max_count: int) -> pd.DataFrame:

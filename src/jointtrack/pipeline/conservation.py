@@ -85,7 +85,7 @@ class Conservation:
             if self.settings.refine:
                 is_kept = self._is_kept(detected)
                 detected, input_label = detected.select(is_kept), input_label[is_kept]
-        return self.track(detected, border, not self.settings.refine, input_label)
+        return self.track(detected, border, input_label)
 
     def detect(self, maps: Maps, movie: Movie, frames: range | list[int]) -> Detected:
         """`maps` are those of these frames."""
@@ -108,10 +108,8 @@ class Conservation:
 
     def counts(self, detected: Detected) -> np.ndarray:
         """The probability of each count for each detection."""
-        most, features = (
-            self.parameters(detected.diameter, detected.spacing).max_count,
-            detected.detections.features,
-        )
+        most = self.parameters(detected.diameter, detected.spacing).max_count
+        features = detected.detections.features
         rule = count_rule(features, len(detected.shape), self.model.single, most)
         return self._judged("counts", detected, features, rule)
 
@@ -128,13 +126,15 @@ class Conservation:
         problem = energies(graph, self.counts(detected), divisions, wanted.alpha, inside, detected.frames)
         return replace(problem, can_divide=problem.can_divide & self.divisions)
 
-    def track(
-        self, detected: Detected, border: int, as_given: bool = False, input_label: np.ndarray | None = None
-    ) -> Tracked:
-        wanted = self.parameters(detected.diameter, detected.spacing)
+    def track(self, detected: Detected, border: int, input_label: np.ndarray | None = None) -> Tracked:
+        """Detections that have an `input_label` are the user's own."""
+        is_fixed = input_label is not None and not self.settings.refine
+        radius = self.parameters(detected.diameter, detected.spacing).r_dilate
+        if input_label is not None:  # a model's radius makes up for its own detector's thin masks
+            radius = 0 if is_fixed else self.settings.r_dilate or 0
         with self.recorder.stage("energies"):
             problem = self.problem(detected).weighted(self.weights())
-            if as_given:
+            if is_fixed:
                 problem = replace(problem, count=np.zeros((len(problem), 2)), least=1)
         with self.recorder.stage("solve"):
             flow = self._solve(problem)
@@ -144,9 +144,7 @@ class Conservation:
             position = cells.centroid[1:, -len(detected.shape) :] * detected.spacing / detected.diameter
             predecessor = predecessors(problem, flow, position, cells.moments[1:, COUNT])
             lineage = Lineage(cells.frame[1:], np.arange(1, len(cells)), predecessor)
-            # A model's radius makes up for its own detector's thin masks, which given ones are not.
-            radius = wanted.r_dilate if input_label is None else not as_given and self.settings.r_dilate
-            cells = Pieces(grown(runs, detected.shape, detected.spacing, radius or 0), HOST)
+            cells = Pieces(grown(runs, detected.shape, detected.spacing, radius), HOST)
             tracked = label_cells(cells, lineage, detected.shape, border)
             if input_label is not None:
                 tracked.columns["input_label"] = input_label.repeat(flow.count)[tracked.piece - 1]
