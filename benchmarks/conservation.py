@@ -35,7 +35,7 @@ from jointtrack.training.conservation.weights_stage import clips
 from jointtrack.training.sequences import Annotated
 
 SETS, OTHER = {"hela": "Fluo-N2DL-HeLa", "psc": "PhC-C2DL-PSC"}, {"01": "02", "02": "01"}
-BORDER, PER_CLASS, RACED_FRAMES, MOTILE_CAP = 25, 10, 15, 300
+BORDER, PER_CLASS, RACED_FRAMES, MOTILE_CAP = 25, 10, 4, 300
 SCORES = ["TRA", "SEG", "AOGM", "AOGM_NS", "AOGM_FN", "AOGM_FP", "CT", "BC(1)"]
 
 

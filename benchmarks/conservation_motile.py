@@ -75,7 +75,9 @@ def by_motile(problem: Problem, frame: np.ndarray, slack: float, cap: float) -> 
     kinds = variables.NodeSelected, variables.NodeSplit, variables.EdgeSelected
     keys = range(len(problem)), range(len(problem)), edges
     indices = map(solver.get_variables, kinds)
-    flow = Flow(*(values[[index[key] for key in part]] for index, part in zip(indices, keys, strict=True)))
+    flow = Flow(
+        *(values[[int(index[key]) for key in part]] for index, part in zip(indices, keys, strict=True))
+    )
     return flow, seconds, inside[0]
 
 
