@@ -16,6 +16,7 @@ _SURE = 0.87  # the foreground probability of a typical pixel in a cell that is 
 _SMALL = -0.4  # the log size, in typical cells, below which a cell is small
 # The logits by which a limit falls: per logit of doubt, and per e-fold of size that a cell lacks.
 _FOR_DOUBT, _BELOW_USUAL, _BELOW_TRACK = 0.6, 1.5, 3.3
+_USUAL_WIDTH = 15  # working pixels across a cell for which _BELOW_TRACK holds
 _MOST_GROWTH = 0.3  # cell diameters
 
 # Where a pixel of the movie lies along an axis of the maps: the nearest, and the two to interpolate between.
@@ -104,9 +105,9 @@ def _limits(
     """A map also doubts that there is a cell. Once there is one, a doubtful or small cell has more pixels."""
     level = candidates.sums["foreground"][chosen] / candidates.count[chosen]
     size = candidates.ndim * np.log(candidates.diameter[chosen] / candidates.unit)
-    lack = np.where(around >= 0, size[around] - size[:, None], 0).clip(0, 1).sum(axis=1) / max(
-        around.shape[1], 1
-    )
+    lack = np.where(around >= 0, size[around] - size[:, None], 0).clip(0, 1).sum(axis=1)
+    # The more pixels a cell has, the less of a dip in its size is noise.
+    lack *= min(candidates.unit / candidates.spacing[-1] / _USUAL_WIDTH, 3) / max(around.shape[1], 1)
     doubt = (level_of(_SURE) - level).clip(min=0) * LOGIT_STEP
     lower = (
         _FOR_DOUBT * doubt + _BELOW_USUAL * (_SMALL - size).clip(0, 2) + _BELOW_TRACK * lack * (1 + 2 * doubt)
