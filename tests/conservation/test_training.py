@@ -19,6 +19,7 @@ from jointtrack.io.marks import read_examples, read_strokes
 from jointtrack.pipeline.conservation import Conservation
 from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.simulate.cells import simulate
+from jointtrack.training.conservation.marks import marked_examples
 from jointtrack.training.conservation.settings import Settings
 from jointtrack.training.conservation.truth import Matched
 from jointtrack.training.conservation.weights import errors, hinge
@@ -182,3 +183,10 @@ def test_a_damaged_or_foreign_model_is_refused(stroked, tmp_path):
         ConservationModel.load(tmp_path)
     with pytest.raises(InputError, match="tracker=conservation"):
         jointtrack.Model.load(tmp_path)
+
+
+def test_examples_of_mistakes_alone_are_refused():
+    table = pd.DataFrame({"frame": 0, "y": 5, "x": [5, 9], "count": [0, 2], "divides": np.nan})
+
+    with pytest.raises(jointtrack.InputError, match="count=1"):
+        marked_examples(None, None, table)

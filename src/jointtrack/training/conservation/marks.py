@@ -47,6 +47,11 @@ def stroked_detector(
         sizes += np.bincount(components(foreground, movie.shape, 0.5, 1, np.inf).ravel())[1:].tolist()
     if not sizes:
         raise InputError("The forest finds no cell in the painted frames. Paint more, with 2 on cells.")
+    if max(sizes) > np.prod(movie.shape) / 2:
+        raise InputError(
+            "One object covers most of a painted frame. Paint background with 1 and cells with 2. "
+            "If that is so, give data.cell_diameter."
+        )
     # Specks are many but have few pixels, and clumps are few but have many: the root is a middle way.
     typical = np.quantile(sizes, 0.5, weights=np.sqrt(sizes), method="inverted_cdf")
     return grown(
@@ -54,8 +59,17 @@ def stroked_detector(
     )
 
 
+def _check_answers(table: pd.DataFrame) -> None:
+    if table["count"].nunique() > 1 and not (table["count"] == 1).any():
+        raise InputError("No example has count=1, so the forest could never say so. Mark single cells too.")
+    for column in ("count", "divides"):
+        if table[column].nunique() == 1:
+            log.warning("All examples have the same %s, so a rule stands in. Mark other answers too.", column)
+
+
 def marked_examples(tracker: Conservation, movie: Movie, table: pd.DataFrame) -> list[Examples]:
     """A point marks the detection that it lies in, or else the nearest within a cell diameter."""
+    _check_answers(table)
     marked, found, missed = table["frame"].to_numpy(int), [], []
     # A division is seen in the frames before and after it.
     around = marked[table["divides"].notna(), None] + [-1, 1]
