@@ -46,6 +46,16 @@ def test_simulated_movie_is_tracked_with_no_settings(scenario, snr, least):
     assert track(movie, truth=truth).scores["beta"] > least
 
 
+def test_switching_motion_is_read_from_a_crowded_movie():
+    movie, truth = simulate_particles("receptor", Recording(4, "high", frames=30, shape=(160, 160)))
+
+    motion = track(movie).estimates["motion"]
+
+    assert (motion["slow"] ** 0.5, motion["speed"]) == pytest.approx((0.62, 4.6), rel=0.15)
+    steps = truth.groupby("track_id")[["y", "x"]].diff().dropna()
+    assert motion["switch"][-1, -1] == pytest.approx((np.hypot(steps["y"], steps["x"]) > 2.5).mean(), abs=0.1)
+
+
 def test_thesis_filter_tracks_too():
     movie, truth = simulate_particles("vesicle", Recording(4, frames=16, shape=(160, 160)))
 

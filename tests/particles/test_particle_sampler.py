@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 from jointtrack.particles.decode import Elements, decode
 from jointtrack.particles.graph import entry
 from jointtrack.particles.links import STRAY, Limits
-from jointtrack.particles.model import POSTERIOR, Motion, Parameters
+from jointtrack.particles.model import Motion, Parameters, Weights
 from jointtrack.particles.points import Points
 from jointtrack.particles.potentials import Problem
 from jointtrack.particles.sampler import sample
@@ -39,7 +39,7 @@ def log_weight(problem, links):
 
 def weight_of_path(rows, parameters, cpu, variance=0.0):
     problem = Problem(points_of(rows, variance), parameters, LIMITS, cpu)
-    problem.weigh(POSTERIOR)
+    problem.weigh(Weights())
     ends = list(zip(problem.links.source, problem.links.target, strict=True))
     return math.exp(log_weight(problem, [ends.index(pair) for pair in pairwise(range(len(rows)))]))
 
@@ -83,7 +83,7 @@ def test_directed_step_is_predicted_from_the_one_before(cpu):
 @pytest.mark.parametrize("repulsion", [0.0, 1.5])
 def test_sampled_frequencies_match_the_enumerated_distribution(cpu, repulsion):
     one = Problem(points_of(SCENE), DOUBTFUL, LIMITS, cpu)
-    one.weigh(POSTERIOR)
+    one.weigh(Weights())
     source, target, count = one.links.source, one.links.target, len(one.links)
     exact = np.zeros(2**count)
     for choice in product(*([None, *np.flatnonzero(source == point)] for point in range(len(SCENE)))):
@@ -99,7 +99,7 @@ def test_sampled_frequencies_match_the_enumerated_distribution(cpu, repulsion):
     copies = 900
     offsets = 40.0 * np.column_stack([np.zeros(copies), *np.divmod(np.arange(copies), 30)])
     many = Problem(points_of((SCENE[:, None] + offsets).reshape(-1, 3)), DOUBTFUL, LIMITS, cpu)
-    many.weigh(POSTERIOR)
+    many.weigh(Weights())
     many.believe(2)
     samples = sample(many, 100, 15, repulsion, np.random.default_rng(0))
     number = np.zeros((len(SCENE),) * 2, int)
@@ -118,7 +118,7 @@ def test_sampled_frequencies_match_the_enumerated_distribution(cpu, repulsion):
 
 def test_beliefs_are_exact_on_a_chain(cpu):
     problem = Problem(points_of([[0, 0, 0], [1, 1, 2], [2, 2, 4]]), DOUBTFUL, replace(LIMITS, max_gap=0), cpu)
-    problem.weigh(POSTERIOR)
+    problem.weigh(Weights())
 
     problem.believe(2)
 

@@ -2,25 +2,27 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from jointtrack.particles.graph import AFTER, BEFORE
 from jointtrack.particles.links import Limits, variances
-from jointtrack.particles.model import DIRECTED, FAST, NEW, POSTERIOR, Motion, MotionName, Parameters
+from jointtrack.particles.model import DIRECTED, FAST, NEW, Motion, MotionName, Parameters, Weights
 from jointtrack.particles.points import Neighbours, Points
 from jointtrack.particles.potentials import ON, RUN_EXCESS, SLOW_EXCESS, Problem, kinds_after
 from jointtrack.sampling.kernel import Launcher
 
 _CLEAR = 3.3  # a height that noise seldom reaches
 _FAINTEST = 2.0  # spots below this brightness cannot be told from noise
-_WORTHWHILE = math.log(0.3)  # per footprint: with less evidence, a gap explains a frame as well as a peak
+_WORTHWHILE = math.log(0.1)  # per footprint: with less evidence, a gap explains a frame as well as a peak
 _SAMPLE = 3000  # clear points that the estimate rests on
 _RUN = 20  # frames in a row, at least, in that sample
 _HABIT = 2.0  # the last estimate counts as so many observations, which steadies a movie with few points
 _LEAST_MISS = 5e-3
 _MOST_HIDDEN = 0.2
+_HASTE = 0.7
 _SETTLED = 0.04
 
 
@@ -37,19 +39,32 @@ def estimate(points: Points, name: MotionName, limits: Limits, rounds: int, laun
     for _ in range(rounds):
         likely = points.select(worthwhile(points, parameters))
         problem = Problem(likely, parameters, limits, launcher)
-        problem.weigh(POSTERIOR)
+        problem.weigh(Weights())
         problem.believe(2)
-        earlier, parameters = parameters, _maximise(problem, likely, (step / 50) ** 2)
+        earlier, parameters = parameters, _hasten(parameters, _maximise(problem, likely, (step / 50) ** 2))
         if np.abs(_gauges(parameters) - _gauges(earlier)).max() < _SETTLED:
             break
     return parameters
+
+
+def _hasten(old: Parameters, new: Parameters) -> Parameters:
+    """Overshoot where spots are faint: births, clutter and modes then stand for each other, and creep."""
+
+    def further(before: Any, after: Any) -> Any:
+        return after * np.clip(after / (before + 1e-300), 0.5, 2) ** (_HASTE * new.faintness)
+
+    switch = further(old.motion.switch, new.motion.switch)
+    motion = replace(new.motion, switch=switch / switch.sum(axis=1, keepdims=True))
+    return replace(
+        new, motion=motion, births=further(old.births, new.births), clutter=further(old.clutter, new.clutter)
+    )
 
 
 def _gauges(parameters: Parameters) -> np.ndarray:
     """What has to settle, each on the scale on which it matters."""
     motion = parameters.motion
     logs = np.log([motion.surprise, 1 + parameters.brightness, parameters.density, parameters.births])
-    return np.r_[logs * [0.5, 2, 2, 0.1], motion.shares[DIRECTED]]
+    return np.r_[logs * [0.5, 2, 2, 0.1], 1.5 * motion.shares[DIRECTED]]
 
 
 def _clear(points: Points) -> np.ndarray:
@@ -104,21 +119,23 @@ def _step_lengths(points: Points, limits: Limits, launcher: Launcher) -> tuple[f
     surplus = count / len(rows) - by_chance
     far = np.argmax(surplus >= surplus.max() - 1.5 / math.sqrt(len(rows)))
     typical, long = np.clip(steps[[middle, far]], floor, limits.max_step or np.inf)
-    return typical, long, surplus.max() > 3 / math.sqrt(len(rows))
+    # Two peaks of one frame cannot be very close, so for this purpose chance is a uniform scatter.
+    ball = (points.ndim + 1) / 3 * math.pi * steps**points.ndim
+    scattered = -np.expm1(-ball * len(points) / len(points.times) / (points.extent.prod() or np.inf))
+    return typical, long, (count / len(rows) - scattered).max() > 3 / math.sqrt(len(rows))
 
 
 def _guess(points: Points, motion: Motion, persistent: bool) -> Parameters:
     clear = _clear(points)
     density = (1 + len(clear)) / (len(points.times) * points.extent.prod())
-    guess = Parameters(motion, 0.08 * density, density, 0.03 * density)
+    guess = Parameters(motion, 0.1 * density, density, 0.03 * density)
     if points.height is None:
         return guess
     heights = np.r_[points.height[clear], _CLEAR]
     guess = replace(guess, brightness=heights.mean() - 0.7, brightness_variance=heights.var())
-    # Tracks that are fitted to skewed noise take many rounds to fade, so doubtful peaks start as clutter.
-    if persistent:
-        return replace(guess, clutter=density * (heights < _CLEAR + 1).mean() / 2)
-    return replace(guess, clutter=density, births=guess.births / 5, density=density / 5)
+    # Tracks that are fitted to skewed noise take many rounds to fade, so peaks start as clutter unless
+    # they persist.
+    return guess if persistent else replace(guess, clutter=density)
 
 
 def _blend(total: float, count: float, earlier: float) -> float:
@@ -154,6 +171,8 @@ def _maximise(problem: Problem, offered: Points, least_variance: float) -> Param
     variance = max(spread - 1, 0)
     # Parameters that are fitted to one chance alignment of noise would confirm it, so one does not count.
     credible = max(1 - 1 / max(starts.sum(), 1), 0.02)
+    if new.faintness and new.clutter > 50 * new.density:  # a few of very many flashes line up by chance
+        credible = 0.02
     new = replace(new, births=credible * new.births, density=credible * new.density)
     # Noise peaks stand in for some of the spots that fall below all offered points, and so hide those gaps.
     too_low = ndtr(points.height.min(initial=_CLEAR) - brightness)

@@ -1,7 +1,7 @@
 """The distribution over sets of trajectories (3.1–3.5), and its parameters.
 
 A trajectory's log-weight adds up the evidence of its points, the log-densities of its steps, and the
-log-chances of its birth, its gaps and its end. With the weights `POSTERIOR` that is a posterior probability.
+log-chances of its birth, its gaps and its end. With the default `Weights` that is a posterior probability.
 """
 
 import math
@@ -21,6 +21,7 @@ MODES = {
     "constant_velocity": (DIRECTED,),
     "switching": (SLOW, DIRECTED),
 }
+_PLAIN = 4.8  # a brightness that stands out from the noise
 _ODD_BRIGHTNESS = 0.01  # the share of spots that may have any brightness at all
 
 
@@ -30,7 +31,7 @@ class Weights:
 
     Attributes:
         evidence: θa of (3.3).
-        point: θb, added for each point of a trajectory. Faint tracks are likelier than their peaks alone say.
+        point: θb, added for each point of a trajectory.
         motion: On the log-density of a step, which stands for (3.4).
         track: θc, added for each trajectory.
         gap: Added for each frame in which a particle goes unseen.
@@ -38,14 +39,11 @@ class Weights:
     """
 
     evidence: float = 1.0
-    point: float = 0.3
+    point: float = 0.0
     motion: float = 1.0
     track: float = 0.0
     gap: float = 0.0
     crowding: float = 0.0
-
-
-POSTERIOR = Weights(point=0.0)
 
 
 @dataclass(frozen=True)
@@ -120,6 +118,11 @@ class Parameters:
     miss: float = 0.05
     brightness: float = 0.0
     brightness_variance: float = 0.0
+
+    @property
+    def faintness(self) -> float:
+        """From 0, for a table or for spots that one frame reveals, to 1 where only their tracks do."""
+        return min(max(_PLAIN - self.brightness, 0.0), 1.0) if self.brightness else 0.0
 
     def evidence(self, points: Points) -> np.ndarray:
         """log ∫ p(image | a particle at x) / p(image | none) dx around each point; infinite for a table.

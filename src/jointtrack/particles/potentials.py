@@ -17,6 +17,7 @@ ON = 3
 # Further columns of the tally: Σ r (e − v) g / v² and Σ r g² / v² over steps with the share r, the squared
 # error e per axis and the variance v, which grows by g per unit of the parameter. Their ratio corrects it.
 SLOW_EXCESS, RUN_EXCESS, TALLY_COLUMNS = 4, 6, 8
+_POINT_ALLOWANCE, _TRACK_ALLOWANCE = 0.35, 1.0
 STEP = np.dtype(
     [
         ("vector", np.float32, (3,)),
@@ -86,14 +87,21 @@ def fill(
     g.table[node.table] = 0
 
 
+@inlined
+def _belief(g: Graph, node: Any, before: int, after: int) -> float:
+    return math.exp(g.table[entry(node, before, after)]) * g.ports[before].message * g.ports[after].message
+
+
 @Kernel
 def tally(index: int, g: Graph, steps: Any, noise: Any, acceleration: float, ndim: int, sums: Any) -> None:
     """At both ports of a turn, add the believed chance of each kind of step."""
-    node = g.nodes[index]
+    node, total = g.nodes[index], 0.0  # messages may have changed since the point last summed them
+    for before in range(node.first[0], node.first[1]):
+        for after in range(node.first[1], node.first[2]):
+            total += _belief(g, node, before, after)
     for before in range(node.first[0], node.first[1]):
         for after in range(node.first[1] + 1, node.first[2]):
-            messages = g.ports[before].message * g.ports[after].message
-            chance = math.exp(g.table[entry(node, before, after)]) * messages * node.absent
+            chance = _belief(g, node, before, after) / total
             if chance < 1e-4:
                 continue
             step = _step(g, steps, after)
@@ -117,6 +125,8 @@ class Problem:
     """The graph of the points that have a likely link, with beliefs.
 
     Attributes:
+        allowance: From 0 to 1: how much trajectories are favoured. Faint ones have more evidence than their
+            peaks show, since the background holds some of their light and the filter misses some.
         rows: Of these `points`, among those that were given.
         screened: A first chance of each link, which errs towards doubt.
         outlets: The port of each link at its source.
@@ -125,6 +135,7 @@ class Problem:
 
     def __init__(self, points: Points, parameters: Parameters, limits: Limits, launcher: Launcher) -> None:
         self.parameters, self.limits, self.launcher = parameters, limits, launcher
+        self.allowance = 0.0
         links = find_links(points, parameters.motion, limits, launcher)
         links, self.screened = screen(points, links, parameters, limits)
         linked = np.zeros(len(points), bool)
@@ -154,6 +165,7 @@ class Problem:
         start, end = np.log(openings(points, parameters, self.limits.max_gap))
         present = weights.evidence * (np.log(parameters.odds(points)) - volume) + weights.point
         own = np.column_stack([present, start + volume + weights.track, end])
+        own += self.allowance * np.array([_POINT_ALLOWANCE, _TRACK_ALLOWANCE, 0])
         prior = self.links.persistence(parameters) + weights.gap * self.links.missed
         self._steps["prior"][1:] = prior + weights.motion * volume
         put = self.launcher.put

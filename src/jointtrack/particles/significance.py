@@ -91,7 +91,9 @@ def noise(signal: Tensor, least: Tensor) -> Tensor:
 def whiten(frames: Tensor, widths: Sequence[float]) -> tuple[Tensor, Tensor]:
     """The frames less their background and over their noise, and that noise."""
     signal = background(frames, widths).neg_().add_(frames)
-    level = noise(signal, least=1e-5 * frames[0].abs().mean() + 1e-20)  # above the rounding of the background
+    # No noise is below that of rounding, to whole counts or to single precision.
+    rounding = (frames[0].frac() == 0).all() / math.sqrt(12) + 1e-5 * frames[0].abs().mean() + 1e-20
+    level = noise(signal, rounding)
     white = signal.div_(level)
     inner, allowed = white[..., 1:-1], (white[..., 2:] + white[..., :-2]).clamp_(min=0).mul_(3).add_(_SPIKE)
     inner.masked_fill_(inner > allowed, 0)

@@ -61,7 +61,7 @@ class Tracker:
         parameters = estimate(points, settings.motion, limits, settings.rounds, self.launcher)
         rows = worthwhile(points, parameters)
         problem = Problem(points.select(rows), parameters, limits, self.launcher)
-        problem.rows = rows[problem.rows]
+        problem.rows, problem.allowance = rows[problem.rows], parameters.faintness
         return problem
 
     def samples(self, problem: Problem, weights: Weights, seed: int) -> np.ndarray:
