@@ -84,7 +84,10 @@ def grid(args: argparse.Namespace) -> None:
 
 
 def speed(args: argparse.Namespace) -> None:
-    """On movies of the challenge's size, and on their true points, after everything has been compiled."""
+    """On movies of the challenge's size, and on their true points, after everything has been compiled.
+
+    On movies trackpy runs with its quickest settings, so its scores here are below those of `grid`.
+    """
     movie, truth = simulate_particles("vesicle", Recording(frames=6, shape=(128, 128)))
     track(movie), track(truth), peers.link_trackpy(peers.locate(movie.frames, 7, 1, 4), 5, 1)
     print("| Input | jointtrack s | trackpy s | Ratio | jointtrack alpha / beta | trackpy alpha / beta |")
