@@ -91,6 +91,8 @@ def read_points(source: str | os.PathLike | pd.DataFrame) -> PointTable:
     if sheet.columns[sheet.columns.duplicated()].isin([labels[column] for column in (time, *space)]).any():
         raise InputError(f"{name} has two columns for one coordinate. Keep one of them.")
     unit = units[space[-1]]
+    if len(named := {_micrometres(units[axis], name) for axis in space if units[axis]}) > 1:
+        raise InputError(f"{name} has coordinates in {len(named)} different units. Give them all in one.")
     if space[-1] == "position_x":  # TrackMate adds up to three rows: names, short names and units
         headers = int(numbers(sheet[labels["position_x"]].head(3)).isna().cumprod().sum())
         if headers and (found := _WITH_UNIT.fullmatch(str(sheet[labels["position_x"]].iloc[headers - 1]))):
@@ -115,7 +117,9 @@ def read_points(source: str | os.PathLike | pd.DataFrame) -> PointTable:
 
 def _dialect(labels: dict[str, Any], name: str) -> Dialect:
     # ImageJ and pandas both write row numbers under an empty name, but only ImageJ writes capitals.
-    is_imagej = str(labels.get("xm", labels.get("x", ""))).strip() in ("X", "XM")
+    is_imagej = str(labels.get("xm", labels.get("x", ""))).strip() in ("X", "XM") and "z" not in labels
+    if "" in labels and next(reversed(labels)) != "":  # row numbers come first
+        labels = {stem: label for stem, label in labels.items() if stem}
     is_thunderstorm = str(labels.get("x")).strip().startswith("x [")
     for dialect in [*_IMAGEJ * is_imagej, *[_THUNDERSTORM] * is_thunderstorm, *_DIALECTS]:
         time, _, y, x = dialect.columns

@@ -57,7 +57,7 @@ def numbers(column: pd.Series) -> pd.Series:
 def typed(column: pd.Series) -> pd.Series:
     """A column of text as numbers if nothing is lost by that, as the zeros of 007 would be."""
     column = column.mask(column == "")
-    if column.dropna().str.match(r"\s*0\d").any():
+    if column.dropna().str.match(r"\s*0\d|\d+[eE]\d+$").any():
         return column
     try:
         converted = pd.to_numeric(column, dtype_backend="numpy_nullable")

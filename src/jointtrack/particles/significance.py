@@ -79,13 +79,15 @@ def roughness(frames: Tensor, axis: int) -> Tensor:
 
 
 def noise(signal: Tensor, least: Tensor) -> Tensor:
-    """Shape (1, [z], y, x): the standard deviation of a pixel, which varies slowly over the field."""
+    """The standard deviation of a pixel. It varies slowly over the field, and falls as a sample bleaches."""
     rows = signal[..., ::3, :]
     rough = roughness(rows, -1).abs()
-    rough = rough.clamp(max=4 * rough.mean()).mean(dim=0, keepdim=True) * math.sqrt(math.pi / 2)
+    each = rough.clamp_(max=4 * rough.mean()).mean(dim=tuple(range(1, signal.ndim)), keepdim=True)
+    louder = (each / (1.05 * each.mean() + 1e-30)).clamp(min=1)
+    rough = rough.mean(dim=0, keepdim=True) * math.sqrt(math.pi / 2)
     level = smooth(pool(rough, [math.inf, _NOISE_BLOCK / 3, _NOISE_BLOCK][4 - signal.ndim :]), 2.0)
     least = torch.maximum(level.mean() / 2, _QUIETEST * rows.abs().mean()).clamp(min=least)
-    return spread_out(level.clamp(min=least), signal.shape[1:])
+    return spread_out(level.clamp(min=least), signal.shape[1:]) * louder
 
 
 def whiten(frames: Tensor, widths: Sequence[float]) -> tuple[Tensor, Tensor]:

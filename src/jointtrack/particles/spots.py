@@ -76,7 +76,7 @@ def find_spots(movie: Movie, look: Look, scorer: Scorer, device: torch.device) -
         white /= look.excess
         peaks, evidence = scorer(white, correlate(white, look.widths), widths)
         inside = peaks.position.clip(0, np.array(movie.shape) - 1)
-        level = look.excess * to_host(noise)[(0, *np.rint(inside).astype(int).T)]
+        level = look.excess * to_host(noise)[(peaks.frame, *np.rint(inside).astype(int).T)]
         return replace(peaks, frame=frames[peaks.frame], position=inside), evidence, level
 
     parts, evidences, levels = zip(
