@@ -185,7 +185,7 @@ MISTAKES = [
     *for_both("seed=[1", "Cannot read"),
     *for_both("~border=0", "border cannot be removed"),
     *for_both("pixel_size=-1", "pixel_size=-1"),
-    *for_both("tracker=particles", "tracker=particles is unknown. Choose from joint"),
+    *for_both("tracker=magic", "tracker=magic is unknown. Choose from"),
     *for_both("device=cuda", "no CUDA device"),
     *for_both("device=gpu", "device='gpu'"),
     *for_both("masks=earlier/ctc", "would be lost"),
