@@ -2,13 +2,11 @@
 
 import logging
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jointtrack.analysis.scores import score
-from jointtrack.analysis.table import object_table
 from jointtrack.api.inputs import Options, read, read_cells
 from jointtrack.config import check, compose
 from jointtrack.conservation.highs import Highs
@@ -61,13 +59,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
             tracked = steps.of_movie(movie, settings.border)
         else:
             tracked = steps.of_masks(masks, movie, settings.border, settings.cell_diameter)
-    source = movie or masks
-    with recorder.stage("measure"):
-        cells = tracked.objects, tracked.piece, tracked.lineage
-        calibration = source.pixel_size, source.frame_interval
-        table = object_table(*cells, len(source.shape), movie, tracked.columns, *calibration)
-    scores = None if truth is None else score(tracked.masks, tracked.lineage, truth)
-    return Result(tracked.masks, tracked.lineage, table, scores, asdict(settings), recorder, source.digits)
+    return Result.of(tracked, movie or masks, movie, truth, settings, recorder)
 
 
 def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:

@@ -2,13 +2,11 @@
 
 import copy
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jointtrack.analysis.scores import score
-from jointtrack.analysis.table import object_table
 from jointtrack.api.inputs import Options, read, read_cells
 from jointtrack.config import check
 from jointtrack.core.backend import choose_device
@@ -42,20 +40,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
         movie, masks, truth = read_cells(settings, movie, masks, truth)
         steps = tracking(model, settings, recorder)
     tracked = steps.of_movie(movie) if masks is None else steps.of_masks(masks, movie)
-    source = movie or masks
-    with recorder.stage("measure"):
-        calibration = source.pixel_size, source.frame_interval
-        table = object_table(
-            tracked.objects,
-            tracked.piece,
-            tracked.lineage,
-            len(source.shape),
-            movie,
-            tracked.columns,
-            *calibration,
-        )
-    scores = None if truth is None else score(tracked.masks, tracked.lineage, truth)
-    return Result(tracked.masks, tracked.lineage, table, scores, asdict(settings), recorder, source.digits)
+    return Result.of(tracked, movie or masks, movie, truth, settings, recorder)
 
 
 def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:

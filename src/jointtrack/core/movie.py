@@ -1,6 +1,7 @@
 """A movie and its calibration."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,12 +15,16 @@ class Movie:
         pixel_size: One value per spatial axis, in µm, if known.
         frame_interval: In s, if known.
         digits: Width of the frame number in Cell Tracking Challenge file names.
+        name: Of its file or folder, if it has one.
+        channels: Of a recording that has several: all of them by name, each shaped like `frames`.
     """
 
     frames: np.ndarray
     pixel_size: tuple[float, ...] | None = None
     frame_interval: float | None = None
     digits: int = 3
+    name: str = ""
+    channels: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:

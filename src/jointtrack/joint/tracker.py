@@ -8,6 +8,7 @@ import numpy as np
 from annotated_types import Ge, MinLen
 
 from jointtrack.core.lineage import Lineage
+from jointtrack.core.sample import Sample
 from jointtrack.detect.candidates import Candidates, Origin
 from jointtrack.detect.propose import Requests
 from jointtrack.joint.confidence import gather_clues
@@ -57,6 +58,7 @@ class Solution:
     cells: np.ndarray
     lineage: Lineage
     clues: dict[str, np.ndarray]
+    samples: Callable[[], list[Sample]] = list
 
 
 def choose_alone(candidates: Candidates, potentials: Potentials, sites: Sites) -> np.ndarray:
@@ -150,7 +152,8 @@ class JointTracker:
         for _ in range(self.settings.samples):
             chain.sweep(Rule.EXACT, 1, among)
             samples.append(chain.state)
-        return self.solution(*self.decide(samples), slack)
+        solution = self.solution(*self.decide(samples), slack)
+        return replace(solution, samples=lambda: [self._sample(state) for state in samples])
 
     def decide(self, samples: list[State]) -> tuple[State, Marginals]:
         dispute = Dispute.among(self.problem, samples)
@@ -163,6 +166,17 @@ class JointTracker:
         return dispute.settled(self.problem, samples[0], chain.state, chances)
 
     def solution(self, state: State, chances: Marginals, slack: np.ndarray) -> Solution:
+        cells, lineage = self._lineage(state)
+        clues = gather_clues(self.graph, state, cells, lineage, chances, slack)
+        return Solution(cells, lineage, clues | {"only_linked": np.full(len(cells), self.ask is None)})
+
+    def _sample(self, state: State) -> Sample:
+        (cells, lineage), found = self._lineage(state), self.candidates
+        size = found.count[cells] * found.spacing.prod()
+        return Sample(lineage, found.position[cells, -found.ndim :], size, found.covariance[cells])
+
+    def _lineage(self, state: State) -> tuple[np.ndarray, Lineage]:
+        """The cells that are on, in frame order, and their lineage."""
         problem, cells = self.problem, np.flatnonzero(state.cells)
         cells = cells[np.argsort(problem.frame[cells], kind="stable")]
         node = np.full(len(problem.frame), NONE)
@@ -171,6 +185,4 @@ class JointTracker:
         row, target = arrivals(active)
         predecessor, frame = np.full(len(cells), NONE), problem.frame[cells]
         predecessor[node[target]] = node[active[row, SOURCE]]
-        lineage = Lineage(frame, np.arange(len(cells)) - np.searchsorted(frame, frame) + 1, predecessor)
-        clues = gather_clues(self.graph, state, cells, lineage, chances, slack)
-        return Solution(cells, lineage, clues | {"only_linked": np.full(len(cells), self.ask is None)})
+        return cells, Lineage(frame, np.arange(len(cells)) - np.searchsorted(frame, frame) + 1, predecessor)

@@ -1,11 +1,13 @@
 """The steps from maps to labelled masks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jointtrack.core.geometry import edge_distance
 from jointtrack.core.lineage import Lineage
+from jointtrack.core.sample import Sample
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.joint.confidence import PROBABILITIES, Confidence
 from jointtrack.joint.tracker import Solution
@@ -26,6 +28,7 @@ class Tracked:
     clues: dict[str, np.ndarray]
     objects: Pieces
     piece: np.ndarray
+    samples: Callable[[], list[Sample]] = list
 
 
 def _seen(objects: Pieces, border: int) -> np.ndarray:
@@ -77,4 +80,4 @@ def label_tracks(
     clues["inside"] = depth.clip(max=1) if border else np.ones(len(piece))
     columns = confidence(clues) if confidence else {name: clues[name].copy() for name in PROBABILITIES}
     columns["p_link"][lineage.predecessor < 0] = np.nan
-    return replace(tracked, columns=columns, clues=clues)
+    return replace(tracked, columns=columns, clues=clues, samples=solution.samples)

@@ -1,19 +1,24 @@
 """What tracking returns."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jointtrack.analysis.scores import score
 from jointtrack.core.errors import InputError
 from jointtrack.core.lineage import Lineage
-from jointtrack.io.ctc import write_result
+from jointtrack.core.movie import Movie
+from jointtrack.core.sample import Sample
+from jointtrack.core.truth import Truth
 from jointtrack.io.folder import growing, write_run
-from jointtrack.io.geff import write_geff
+from jointtrack.pipeline.cells import Tracked
+from jointtrack.pipeline.exports import write_exports
+from jointtrack.pipeline.findings import measure, write_findings
 from jointtrack.pipeline.record import Recorder
 
 
@@ -39,6 +44,8 @@ class Result:
         masks: Shape (time, [z], y, x), holding the table's `label`.
         table: A row per object and frame, as in tracks.csv.
         scores: Against the truth, if that was given.
+        source: The movie, or the given masks if there is none. It has the name and the calibration.
+        samples: Gives the most likely solution and then the sampled ones, or none if the tracker has none.
     """
 
     masks: np.ndarray
@@ -47,7 +54,26 @@ class Result:
     scores: dict[str, float] | None
     config: dict[str, Any]
     recorder: Recorder
-    digits: int
+    source: Movie
+    movie: Movie | None
+    samples: Callable[[], list[Sample]]
+
+    @classmethod
+    def of(
+        cls,
+        tracked: Tracked,
+        source: Movie,
+        movie: Movie | None,
+        truth: Truth | None,
+        settings: Any,
+        recorder: Recorder,
+    ) -> "Result":
+        """Measure tracked cells, and score them if there is a truth."""
+        with recorder.stage("measure"):
+            table = measure(tracked, source, movie)
+        masks, lineage = tracked.masks, tracked.lineage
+        scores = None if truth is None else score(masks, lineage, truth)
+        return cls(masks, lineage, table, scores, asdict(settings), recorder, source, movie, tracked.samples)
 
     def __repr__(self) -> str:
         tracks, divisions = self.table["track_id"].nunique(), self.lineage.is_division().sum()
@@ -58,8 +84,7 @@ class Result:
         spare_sources(folder, self.config)
         with growing(folder, overwrite) as partial:
             with self.recorder.stage("write"):
-                write_result(partial / "ctc", self.masks, self.lineage, self.digits)
-                self.table.round(4).to_csv(partial / "tracks.csv", index=False)
-                write_geff(partial / "tracks.geff", self.table)
+                write_exports(partial, self)
+                write_findings(partial, self)
             scores = {} if self.scores is None else {"scores": self.scores}
             write_run(partial, {"config": self.config, **self.recorder.record(), **scores})
