@@ -9,6 +9,7 @@ overwrite: false # replace an earlier result
 model: null # a model.pt; null is the bundled model
 masks: null # label images to link as they are
 truth: null # a truth folder such as 01_GT, to score against
+pins: null # a file of corrections that the result must keep
 
 feedback: true # false keeps the detector's first choice of cells and only links them
 divisions: true

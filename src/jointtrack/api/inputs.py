@@ -23,6 +23,7 @@ class Options:
     model: str | None
     masks: str | None
     truth: str | None
+    pins: str | None
     feedback: bool
     divisions: bool
     border: Count

@@ -13,6 +13,7 @@ from jointtrack.cli.outputs import folder_for_several
 from jointtrack.core.errors import InputError
 
 _OPTION = re.compile(r"[+~]*[A-Za-z_][\w.]*=")
+_PER_MOVIE = ("masks", "truth", "pins")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     track.add_argument("--masks", help="link these label images; {name} stands for the movie's name")
     track.add_argument("--truth", help="score against this truth folder, such as {name}_GT")
+    track.add_argument("--pins", metavar="FILE", help="keep these corrections, such as {name}_pins.csv")
     segment = command(_segment, "Write the detector's masks, frame by frame.")
     segment.add_argument("input", metavar="MOVIE")
     for sub in (track, segment):
@@ -66,7 +68,7 @@ def _name(movie: str) -> str:
 
 
 def _track(args: argparse.Namespace, options: list[str]) -> None:
-    config = _compose("track", options, {"model": args.model, "masks": args.masks, "truth": args.truth})
+    config = _compose("track", options, {key: getattr(args, key) for key in ("model", *_PER_MOVIE)})
     if config.get("input") is not None:
         raise InputError("input= is an option of track.py. Here, write 'jointtrack track MOVIE -o DIR'.")
     names = [_name(movie) for movie in args.movies]
@@ -80,15 +82,15 @@ def _track(args: argparse.Namespace, options: list[str]) -> None:
     from jointtrack.pipeline.stored import system_of
 
     api.tracker(config).check_tracking(config)
-    if len(names) > 1 and any(config[key] and "{name}" not in config[key] for key in ("masks", "truth")):
-        raise InputError("With several movies, --masks and --truth need {name}, as in 'masks/{name}.tif'.")
+    if len(names) > 1 and any(config[key] and "{name}" not in config[key] for key in _PER_MOVIE):
+        raise InputError("With several movies, --masks, --truth and --pins need {name}: 'masks/{name}.tif'.")
     if config["model"] is not None:
         system_of(config["model"])  # say once that it does not open, not for each movie
     choose_device(config["device"])
     parent = folder_for_several(args.output) if len(names) > 1 else None
     failed = False
     for movie, name in zip(args.movies or [None], names or [""], strict=True):
-        paths = {key: config[key] and config[key].replace("{name}", name) for key in ("masks", "truth")}
+        paths = {key: config[key] and config[key].replace("{name}", name) for key in _PER_MOVIE}
         output = str(parent / name) if parent else args.output
         try:
             jobs.track({**config, **paths, "input": movie, "output": output})

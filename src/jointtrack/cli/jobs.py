@@ -15,10 +15,6 @@ from jointtrack.io.folder import check_output, growing, write_run
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import spare_sources
 
-_BUNDLED_NOTICE = (
-    "The bundled model knows only simulated nuclei of about 20 px. Train a model for real cells."
-)
-
 
 def track(config: dict[str, Any]) -> None:
     tracker = api.tracker(config)
@@ -38,15 +34,13 @@ def track(config: dict[str, Any]) -> None:
         result.save(settings.output, settings.overwrite)
     print(f"{settings.output or 'Found'}: {result}")
     print_scores(result.scores or {})
-    if settings.tracker.name == "joint" and settings.input and not (settings.model or settings.masks):
-        print(_BUNDLED_NOTICE)
 
 
 def segment(config: dict[str, Any]) -> None:
     system, config = api.segmenter(config, config.get("model"))
     settings, recorder = system.check_tracking(config), Recorder()
-    if settings.masks is not None or settings.truth is not None:
-        raise InputError("segment takes neither masks nor truth. Use 'jointtrack track' for those.")
+    if settings.masks is not None or settings.truth is not None or settings.pins is not None:
+        raise InputError("segment takes neither masks, truth nor pins. Use 'jointtrack track' for those.")
     output = str(settings.output)
     spare_sources(output, config)
     check_output(output, settings.overwrite)
@@ -58,8 +52,6 @@ def segment(config: dict[str, Any]) -> None:
             record = write(folder)
         write_run(folder, {"config": asdict(settings), **recorder.record(), **record})
     print(f"{settings.output}: masks of {record['frames']} frames")
-    if not settings.model:
-        print(_BUNDLED_NOTICE)
 
 
 def _mask_writer(config: dict[str, Any], settings: Options) -> Callable[[Path], dict[str, Any]]:

@@ -11,8 +11,10 @@ MOST_CHANNELS = 4
 _SAME_SCENE = 0.6  # the least correlation between any two colours
 
 
-def arrange(array: np.ndarray, found: str, axes: str | None, channel: int | None, name: str) -> np.ndarray:
-    """Pick one channel and order the axes as (time, [z], y, x).
+def arrange(
+    array: np.ndarray, found: str, axes: str | None, channel: int | None, name: str
+) -> tuple[np.ndarray, int]:
+    """The axes in the order (channel, time, [z], y, x), and the channel to track.
 
     Args:
         array: The pixels as stored.
@@ -48,10 +50,10 @@ def arrange(array: np.ndarray, found: str, axes: str | None, channel: int | None
                 f"The axes of {name}, of shape {stored_shape}, are ambiguous. Name them: axes={example}."
             )
         letters = guessed
-    array, letters = _pick_channel(array, letters, channel, name)
+    array, letters, channel = _pick_channel(array, letters, channel, name)
     if "T" not in letters:
         array, letters = array[None], "T" + letters
-    return array.transpose([letters.index(letter) for letter in "TZYX" if letter in letters])
+    return array.transpose([letters.index(letter) for letter in "CTZYX" if letter in letters]), channel
 
 
 def _check(axes: str, shape: tuple[int, ...], name: str) -> str:
@@ -92,7 +94,9 @@ def _guess(letters: str, shape: tuple[int, ...], channel: int | None) -> str | N
     return letters if known and not lone_volume else None
 
 
-def _pick_channel(array: np.ndarray, letters: str, channel: int | None, name: str) -> tuple[np.ndarray, str]:
+def _pick_channel(
+    array: np.ndarray, letters: str, channel: int | None, name: str
+) -> tuple[np.ndarray, str, int]:
     channels = np.moveaxis(array, letters.index("C"), 0) if "C" in letters else array[None]
     count = len(channels)
     if channel is None:
@@ -101,13 +105,13 @@ def _pick_channel(array: np.ndarray, letters: str, channel: int | None, name: st
                 f"{name} has {count} channels (axes {letters}, shape {array.shape}). Pick one of channel=0 "
                 f"to channel={count - 1}, or correct the axes with axes=."
             )
-        channel = 0
+        channels, channel = channels[:1], 0
     if isinstance(channel, bool) or not isinstance(channel, int | np.integer) or not 0 <= channel < count:
         raise InputError(
             f"channel={channel} does not exist: {name} has {count} channel(s), counted from 0. "
             "Correct channel=, or name the axes with axes=."
         )
-    return channels[channel], letters.replace("C", "")
+    return channels, "C" + letters.replace("C", ""), int(channel)
 
 
 def _is_tinted(array: np.ndarray) -> bool:

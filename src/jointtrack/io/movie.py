@@ -1,7 +1,9 @@
 """Movies and label images, from files or arrays."""
 
 import os
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +42,9 @@ def read_movie(
         axes = stored.axes
     elif axes is not None and stored.digits is not None and "T" not in str(axes).upper():
         axes = f"T{axes}"  # The files of a folder are its frames.
-    frames = _as_numbers(arrange(stored.array, stored.axes, axes, channel, name), name)
+    pixels, channel = arrange(stored.array, stored.axes, axes, channel, name)
+    channels = {f"c{number}": _as_numbers(frames, name) for number, frames in enumerate(pixels)}
+    frames = channels[f"c{channel}"]
     interval = stored.calibration.interval
     if frame_interval is not None:
         (interval,) = _positive(frame_interval, "frame_interval", (1,), "one positive number, in s")
@@ -49,6 +53,8 @@ def read_movie(
         _pixel_size(pixel_size, stored.calibration, frames.ndim - 1),
         interval,
         max(3, stored.digits or 0, len(str(len(frames) - 1))),
+        source.name if isinstance(source, Movie) else movie_name(source),
+        source.channels if isinstance(source, Movie) else channels if len(channels) > 1 else {},
     )
 
 
@@ -69,7 +75,13 @@ def read_masks(source: Any, axes: str | None = None) -> Movie:
         labels = np.stack([ndimage.label(frame)[0] for frame in labels])
         highest = labels.max()
     labels = labels.astype(np.uint16 if int(highest) < 2**16 else np.uint32, copy=False)
-    return Movie(labels, masks.pixel_size, masks.frame_interval, masks.digits)
+    return replace(masks, frames=labels, channels={})
+
+
+def movie_name(source: Any) -> str:
+    if not isinstance(source, str | os.PathLike):
+        return ""
+    return re.sub(r"(\.ome)?\.(tiff?|csv|tsv)$", "", Path(source).absolute().name, flags=re.IGNORECASE)
 
 
 def _name(source: Any) -> str:

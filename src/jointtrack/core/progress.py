@@ -1,0 +1,59 @@
+"""Progress bars with the time left. They show only on a terminal, and vanish when the work is done."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+
+_lock = threading.Lock()
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    """The items, with a bar. `total` is their number, where they have no length."""
+    count = len(items) if isinstance(items, Sized) else total
+    with bar(label) as show:
+        for done, item in enumerate(items, 1):
+            yield item
+            if count:
+                show(done / count)
+
+
+@contextmanager
+def bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share of the work that is done, from 0 to 1. Bars may be nested."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda share: None
+        return
+    with _lock:
+        display = _display(sys.stderr)
+        task = display.add_task(label, total=None)  # it pulses until a share is known
+        display.start()
+    try:
+        yield lambda share: display.update(task, completed=share, total=1)
+    finally:
+        with _lock:
+            display.remove_task(task)
+            if not display.tasks:
+                display.stop()
+
+
+@cache
+def _display(terminal: Any) -> Any:
+    from rich import progress as bars
+    from rich.console import Console
+
+    return bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),  # a label may be a file's name
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        console=Console(file=terminal),
+        transient=True,
+        refresh_per_second=4,
+        speed_estimate_period=24 * 3600,  # one step, such as a whole movie, may take hours
+        redirect_stdout=sys.stdout.isatty(),  # what is printed meanwhile goes above the bars
+    )
