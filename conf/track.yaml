@@ -3,7 +3,7 @@ defaults:
   - tracker: joint
   - override hydra/job_logging: none
 
-input: null # a TIFF stack, a folder of frames or a table of points; with neither input nor masks, a simulated movie
+input: null # a movie's file, folder or pattern, or a table of points; with neither input nor masks, a simulated movie
 output: null # the result folder
 overwrite: false # replace an earlier result
 model: null # a model.pt; null is the bundled model
@@ -19,7 +19,9 @@ max_gap: 1 # frames in a row in which a cell may go unseen
 cell_diameter: null # px; give it if the cells' size differs from that in training
 
 axes: null # such as TCYX, where the file's own are missing or wrong
-channel: null # from 0
+channel: null # its name, or its number from 0
+position: null # likewise, for a file or pattern with several
+foreground: null # in masks that hold classes or probabilities, the cells' class or channel
 pixel_size: null # µm; one number, or [z, y, x]
 frame_interval: null # s
 

@@ -13,7 +13,7 @@ import tifffile
 import torch
 
 import jointtrack
-from jointtrack.cli import command, scripts
+from jointtrack.cli import command, jobs, scripts
 
 ROOT = Path(__file__).parents[1]
 
@@ -134,6 +134,56 @@ def test_one_bad_movie_does_not_cost_the_others(run, here):
     assert [path.name for path in (here / "plate").iterdir()] == ["movie"]
 
 
+def test_pairings_are_checked_first_and_any_failure_is_passed(run, here, monkeypatch):
+    for name in "abc":
+        shutil.copy("movie.tif", f"{name}.tif")
+        tifffile.imwrite(f"{name}_masks.tif", tifffile.imread("masks.tif")[: 9 if name == "c" else None])
+    track = jobs.track
+    monkeypatch.setattr(jobs, "track", lambda config: 1 / 0 if config["input"] == "a.tif" else track(config))
+
+    done = run("jointtrack track a.tif b.tif c.tif --masks {name}_masks.tif -o plate")
+
+    first, second = done.stderr.splitlines()
+    assert first.startswith("error: c: The masks have shape (9,") and "a: ZeroDivisionError" in second
+    assert done.returncode == 2 and "1 tracked, 0 already done, 2 failed (c, a)" in done.stdout
+    assert [path.name for path in (here / "plate").iterdir()] == ["b"]
+
+
+def test_positions_get_a_folder_each_and_only_finished_ones_are_skipped(run, here):
+    masks = tifffile.imread("masks.tif")
+    for name, t in np.ndindex(2, 3):
+        tifffile.imwrite(f"well{name}_t{t}.tif", masks[t])
+    line = "jointtrack track --masks {name}_t{t}.tif -o plate"
+
+    assert "2 tracked" in run(line).stdout
+    assert "0 tracked, 2 already done, 0 failed" in run(line).stdout
+    assert run(line + " max_gap=0").stderr.count("other input, model or settings") == 2
+    tifffile.imwrite("well0_t3.tif", masks[3])
+    assert "1 already done, 1 failed (well0)" in run(line).stdout
+    (here / "plate/well1/tracks.csv").unlink()
+    assert "0 already done" in run(line).stdout
+
+
+def test_positions_of_one_file_are_paired_with_those_of_its_masks(run, here):
+    for name in ("movie", "masks"):
+        with tifffile.TiffWriter(f"{name}.ome.tif") as file:
+            for length in (2, 3):
+                file.write(
+                    tifffile.imread(f"{name}.tif")[:length], metadata={"axes": "TYX", "Name": f"P{length}"}
+                )
+
+    assert run("jointtrack track movie.ome.tif --masks masks.ome.tif -o plate").returncode == 0
+    assert [pd.read_csv(f"plate/movie_P{length}/tracks.csv").frame.nunique() for length in (2, 3)] == [2, 3]
+
+
+def test_own_geff_scores_as_its_folder_does(run):
+    assert (
+        run("jointtrack evaluate earlier/tracks.geff 01_GT").stdout
+        == run("jointtrack evaluate earlier 01_GT").stdout
+        != ""
+    )
+
+
 def test_one_bad_job_does_not_cost_the_rest_of_a_sweep(run, here):
     done = run("track.py -m input=junk.tif,movie.tif output=sweep")
 
@@ -217,6 +267,8 @@ MISTAKES = [
     ("jointtrack track gone.tif -o deep/new", "gone.tif"),
     ("jointtrack track movie.tif -o junk.tif/new", "junk.tif"),
     ("jointtrack track --masks masks.tif -o new input=movie.tif", "input="),
+    ("jointtrack track 01/t000.tif 01/t001.tif -o new", "give their folder"),
+    ("jointtrack track movie.tif -o new position=2", "just one movie"),
     ("jointtrack track movie.tif ./movie.tif -o new", "same name"),
     ("jointtrack track movie.tif 01 --masks masks.tif -o new", "{name}"),
     ("jointtrack track movie.tif 01 --model gone.pt -o new", "gone.pt"),

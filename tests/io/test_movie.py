@@ -1,4 +1,6 @@
 import logging
+from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ import tifffile
 
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
-from jointtrack.io.movie import read_masks, read_movie
+from jointtrack.io.masks import read_masks
+from jointtrack.io.movie import open_movie, read_movie, read_training_movie
 
 
 def pixels(*shape, dtype=np.uint16):
@@ -96,7 +99,7 @@ def test_folder_of_volumes_is_a_3d_movie_with_the_inputs_digits(tmp_path):
     ("names", "message"),
     [
         ([], "no .tif"),
-        (["t0.tif", "t1.tif", "t3.tif"], "between t1.tif and t3.tif"),
+        (["t0.tif", "t1.tif", "t9.tif"], "between t1.tif and t9.tif"),
         (["t0_c0.tif", "t0_c1.tif", "t1_c0.tif", "t1_c1.tif"], "several series"),
         (["gfp_0.tif", "gfp_1.tif", "rfp_2.tif"], "gfp_0.tif, rfp_2.tif"),
     ],
@@ -145,14 +148,6 @@ def test_ome_units_and_plane_times_are_converted(tmp_path):
     assert movie.frame_interval == 30
 
 
-def test_file_with_several_positions_is_refused(tmp_path):
-    with tifffile.TiffWriter(tmp_path / "plate.ome.tif") as file:
-        for _ in range(2):
-            file.write(pixels(5, 8, 9), metadata={"axes": "TYX"})
-
-    assert "2 separate series" in refusal(read_movie, tmp_path / "plate.ome.tif")
-
-
 @pytest.mark.parametrize(
     ("shape", "options", "expected"),
     [
@@ -189,7 +184,6 @@ def test_array_is_ordered_as_time_then_space(shape, options, expected):
         (pixels(5, 8, 9), {"frame_interval": "soon"}, "frame_interval=soon"),
         (pixels(0, 8, 9), {}, "no image"),
         (None, {}, "no image"),
-        (np.full((2, 8, 9), np.nan), {}, "NaN"),
         (pixels(2, 8, 9, dtype=complex), {}, "complex"),
         ([pixels(8, 9), pixels(8, 8)], {}, "equal frames"),
     ],
@@ -219,19 +213,118 @@ def test_movie_keeps_the_calibration_that_is_not_overridden():
     )
 
 
-def test_whole_floats_are_labels():
-    labels = pixels(2, 8, 9, dtype=np.uint32) * 1000
+@pytest.mark.parametrize("kind", STACKS)
+def test_run_of_frames_is_read_from_any_stack(tmp_path, kind):
+    frames = pixels(4, 8, 9)
+    STACKS[kind](tmp_path / "movie.tif", frames)
 
-    np.testing.assert_array_equal(read_masks(labels.astype(float)).frames, labels, strict=True)
+    movie = open_movie(tmp_path / "movie.tif")
 
-
-@pytest.mark.parametrize("foreground", [np.True_, np.uint8(1), np.uint8(255)])
-def test_binary_masks_get_a_label_per_part(foreground):
-    row = np.array([1, 1, 0, 1, 0, 1], bool) * foreground
-
-    assert read_masks(np.tile(row, (2, 5, 1))).frames[1, 0].tolist() == [1, 1, 0, 2, 0, 3]
+    assert (movie.name, movie.shape) == ("movie", (4, 8, 9))
+    np.testing.assert_array_equal(movie.read(slice(1, 3)).frames, frames[1:3])
 
 
-@pytest.mark.parametrize("value", [-1, 0.5])
-def test_negative_or_fractional_masks_are_refused(value):
-    assert "not labels" in refusal(read_masks, np.full((2, 8, 9), value))
+def test_opening_a_folder_reads_no_other_frames_than_asked_for(tmp_path):
+    frames = write_frames(tmp_path, [f"t{t}.tif" for t in range(5)])
+    (tmp_path / "t4.tif").write_text("still being written")
+
+    movie = open_movie(tmp_path)
+
+    np.testing.assert_array_equal(movie.read(slice(4)).frames, frames[:4])
+    assert "t4.tif is not a whole TIFF" in refusal(movie.read)
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        [300, 301, 302, 304],
+        [1, 2, 3, 5],
+        [0, 998, 2003, 4001],
+        ["00d23h00m", "00d23h30m", "01d00h00m", "01d01h00m"],
+    ],
+)
+def test_missing_number_is_an_empty_frame_and_strays_are_left_out(tmp_path, numbers, caplog):
+    frames = write_frames(tmp_path, [f"A1_{number}.tif" for number in numbers])
+    write_frames(tmp_path, ["overview.tif"], shape=(30, 30))
+
+    np.testing.assert_array_equal(read_movie(tmp_path).frames, np.insert(frames, 3, 0, axis=0))
+    assert f"after A1_{numbers[2]}.tif" in caplog.text and "overview.tif" in caplog.text
+
+
+def test_pattern_picks_wells_channels_and_masks_from_one_folder(tmp_path):
+    folder, data = tmp_path / "plate [1], 5µM", pixels(2, 3, 3, 8, 9)
+    folder.mkdir()
+    for (w, well), t, (c, kind) in product(
+        enumerate(["A2", "A10"]), range(3), enumerate(["dapi", "gfp", "seg"])
+    ):
+        tifffile.imwrite(folder / f"{well}_t{t + 9}_{kind}.tif", data[w, t, c])
+
+    movie = read_movie(folder / "{name}_t{t}_{c}.tif", channel="gfp", position=1)
+
+    assert (movie.name, list(movie.channels)) == ("A10", ["dapi", "gfp", "seg"])
+    np.testing.assert_array_equal(movie.frames, data[1, :, 1])
+    np.testing.assert_array_equal(movie.channels["dapi"], data[1, :, 0])
+    np.testing.assert_array_equal(read_masks(folder / "A2_*_seg.tif").frames, data[0, :, 2])
+    assert read_movie(folder / "A2_t{t}_gfp.tif").name == "A2_gfp"
+    assert "{t} is the frame number" in refusal(read_movie, folder)
+    assert "(A2, A10)" in refusal(read_movie, folder / "{name}_t{t}_gfp.tif")
+    assert "No file matches" in refusal(read_movie, folder / "B1_t{t}_gfp.tif")
+
+
+def test_positions_keep_their_own_calibration_and_get_safe_names(tmp_path):
+    path, data = tmp_path / "plate.ome.tif", pixels(2, 5, 2, 8, 9)
+    with tifffile.TiffWriter(path) as file:
+        for name, size, movie in zip(["A1", "../B:2"], [0.5, 2], data, strict=True):
+            sizes = {"PhysicalSizeX": size, "PhysicalSizeY": size}
+            file.write(
+                movie, metadata={"axes": "TCYX", "Name": name, "Channel": {"Name": ["a/b", "c"]}, **sizes}
+            )
+
+    movie = read_movie(path, channel="c", position=1)
+
+    assert (movie.name, movie.pixel_size, list(movie.channels)) == ("plate__B_2", (2, 2), ["a_b", "c"])
+    np.testing.assert_array_equal(movie.frames, data[1, :, 1])
+    assert "position=A1" in refusal(read_movie, path)
+    assert "but not C3" in refusal(read_movie, path, position="C3")
+    assert "just one movie" in refusal(read_movie, data[0, :, 0], position="C3")
+
+
+def test_unknown_pixels_are_filled_in_a_copy():
+    frames = np.full((2, 12, 12), 10.0)
+    frames[0, 6:11, 6:11] = 50
+    holed = frames.copy()
+    holed[0, 8, 8], holed[0, :3], holed[1, 0, 0] = np.nan, np.nan, np.inf
+
+    np.testing.assert_array_equal(read_movie(holed).frames, frames)
+    assert np.isnan(holed[0, 8, 8])
+
+
+def claim_in_ome(path):
+    tifffile.imwrite(path, pixels(5, 8, 9), ome=True, metadata={"axes": "TYX"})
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('SizeT="5"', 'SizeT="2000000000"'))
+
+
+def claim_in_tags(path):
+    tifffile.imwrite(path, pixels(8, 9), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        for tag in ("ImageWidth", "ImageLength", "RowsPerStrip"):
+            file.pages.first.tags[tag].overwrite(2_000_000)
+
+
+def claim_in_zarr(path):
+    import zarr
+
+    zarr.create_array(path, shape=(10**6, 40_000, 40_000), chunks=(1, 512, 512), dtype="uint16")
+
+
+@pytest.mark.parametrize("claim", [claim_in_ome, claim_in_tags, claim_in_zarr])
+def test_impossible_size_is_refused_with_the_limit(tmp_path, claim):
+    claim(tmp_path / "huge")
+
+    assert "The limit" in refusal(read_movie, tmp_path / "huge")
+
+
+def test_training_names_its_own_options():
+    data = SimpleNamespace(axes="TCYX", channel=None, pixel_size=None)
+
+    assert "one of data.channel=0" in refusal(read_training_movie, pixels(3, 2, 8, 9), data)

@@ -10,13 +10,14 @@ import numpy as np
 
 from jointtrack.core.errors import InputError
 from jointtrack.core.lineage import Lineage
+from jointtrack.core.progress import progress
 from jointtrack.core.truth import UNLABELLED, Truth
 
 EDITS = ("NS", "FN", "FP", "ED", "EA", "EC")
 
 
 @dataclass(frozen=True)
-class _Match:
+class Match:
     """One frame: all true labels, and the pairs in which a found object covers over half of a true one."""
 
     labels: np.ndarray
@@ -34,36 +35,51 @@ def score(masks: np.ndarray, lineage: Lineage, truth: Truth) -> dict[str, float]
     """
     from ctc_metrics import metrics
 
-    if len(masks) != len(truth.markers):
-        raise InputError(
-            f"The result has {len(masks)} frames, but the truth has {len(truth.markers)}. "
-            "Give the truth of the same movie."
-        )
+    check_length(masks, truth)
     matches = []
-    for frame, mask in enumerate(masks):
+    for frame, mask in enumerate(progress(masks, "score")):
         matches.append(_match(truth.markers[frame], mask, frame))
         _check_labels(np.unique(mask[mask > 0]), lineage, frame, "result")
-        _check_labels(matches[-1].labels, truth.lineage, frame, "truth")
-    edits = _count_edits(lineage, truth.lineage, matches)
-
-    scores = {}
-    if len(truth.lineage):
-        scores["TRA"], scores["AOGM"], scores["AOGM_0"] = metrics.tra(**edits)
-        scores |= {f"AOGM_{kind}": edits[kind] for kind in EDITS}
-        scores["DET"] = metrics.det(**edits)
-        scores |= _score_tracks(lineage, truth.lineage, matches)
-    if edits["num_edges"]:
-        scores["LNK"] = metrics.lnk(**edits)
+    scores = score_matches(lineage, truth.lineage, matches)
     outlines = [match for frame, gold in truth.gold.items() for match in _match_gold(gold, masks, frame)]
     if any(len(match.labels) for match in outlines):
         scores["SEG"] = metrics.seg([match.labels for match in outlines], [match.iou for match in outlines])
         if "TRA" in scores:
             scores["OP"] = metrics.op_ctb(scores["SEG"], scores["TRA"])
+    return _in_order(scores)
+
+
+def check_length(masks: np.ndarray, truth: Truth) -> None:
+    if len(masks) != len(truth.markers):
+        raise InputError(
+            f"The result has {len(masks)} frames, but the truth has {len(truth.markers)}. "
+            "Give the truth of the same movie."
+        )
+
+
+def score_matches(found: Lineage, true: Lineage, matches: list[Match]) -> dict[str, float]:
+    """The scores that need no outlines, from a match per frame."""
+    from ctc_metrics import metrics
+
+    for frame, match in enumerate(matches):
+        _check_labels(match.labels, true, frame, "truth")
+    edits, scores = _count_edits(found, true, matches), {}
+    if len(true):
+        scores["TRA"], scores["AOGM"], scores["AOGM_0"] = metrics.tra(**edits)
+        scores |= {f"AOGM_{kind}": edits[kind] for kind in EDITS}
+        scores["DET"] = metrics.det(**edits)
+        scores |= _score_tracks(found, true, matches)
+    if edits["num_edges"]:
+        scores["LNK"] = metrics.lnk(**edits)
+    return _in_order(scores)
+
+
+def _in_order(scores: dict[str, float]) -> dict[str, float]:
     order = ("TRA", "SEG", "DET", "LNK", "OP", "AOGM", "AOGM_0", *(f"AOGM_{k}" for k in EDITS), "CT", "BC(1)")
     return {name: float(scores[name]) for name in order if name in scores}
 
 
-def _match(true: np.ndarray, found: np.ndarray, frame: int) -> _Match:
+def _match(true: np.ndarray, found: np.ndarray, frame: int) -> Match:
     if true.shape != found.shape:
         raise InputError(
             f"Frame {frame} has shape {found.shape} in the result, but {true.shape} in the truth. "
@@ -78,10 +94,10 @@ def _match(true: np.ndarray, found: np.ndarray, frame: int) -> _Match:
     true_area = true_area[np.searchsorted(labels, true_label)]
     union = true_area + found_area[np.searchsorted(found_labels, found_label)] - overlap
     covered = 2 * overlap > true_area
-    return _Match(labels, true_label[covered], found_label[covered], (overlap / union)[covered])
+    return Match(labels, true_label[covered], found_label[covered], (overlap / union)[covered])
 
 
-def _match_gold(gold: np.ndarray, masks: np.ndarray, frame: int) -> list[_Match]:
+def _match_gold(gold: np.ndarray, masks: np.ndarray, frame: int) -> list[Match]:
     """py-ctcmetrics counts a frame once per file, so once per slice where only some are outlined."""
     files = sum(plane.min() != UNLABELLED for plane in gold) if gold.min() == UNLABELLED else 1
     return [_match(gold, masks[frame], frame)] * files
@@ -108,7 +124,7 @@ def _nodes(lineage: Lineage, labels: list[np.ndarray]) -> np.ndarray:
     return order[np.searchsorted(keys[order], _pack(frames, np.concatenate(labels)))]
 
 
-def _partners(found: Lineage, true: Lineage, matches: list[_Match]) -> tuple[np.ndarray, np.ndarray]:
+def _partners(found: Lineage, true: Lineage, matches: list[Match]) -> tuple[np.ndarray, np.ndarray]:
     """For each found node: how many true ones it covers, and which if only one, or -1. Entry -1 is -1."""
     found_node = _nodes(found, [match.found for match in matches])
     true_node = _nodes(true, [match.true for match in matches])
@@ -133,7 +149,7 @@ def verdicts(masks: np.ndarray, lineage: Lineage, truth: Truth) -> dict[str, np.
     }
 
 
-def _count_edits(found: Lineage, true: Lineage, matches: list[_Match]) -> dict[str, int]:
+def _count_edits(found: Lineage, true: Lineage, matches: list[Match]) -> dict[str, int]:
     """The edits that turn the found graph into the true one, as py-ctcmetrics counts them."""
     covers, partner = _partners(found, true, matches)
     # Only links between objects that each cover one true object are compared.
@@ -157,7 +173,7 @@ def _is_parent_link(lineage: Lineage, heads: np.ndarray) -> np.ndarray:
     return lineage.label[heads] != lineage.label[lineage.predecessor[heads]]
 
 
-def _score_tracks(found: Lineage, true: Lineage, matches: list[_Match]) -> dict[str, float]:
+def _score_tracks(found: Lineage, true: Lineage, matches: list[Match]) -> dict[str, float]:
     from ctc_metrics import metrics
 
     rows = found.ctc_rows(), true.ctc_rows()

@@ -1,6 +1,7 @@
 """The options that all trackers take, and reading what they name."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Ge
@@ -10,7 +11,9 @@ from jointtrack.core.limits import Count, Device, Gap, Positive
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.evaluation import as_truth
-from jointtrack.io.movie import read_masks, read_movie
+from jointtrack.io.formats import is_table
+from jointtrack.io.masks import open_masks, read_masks
+from jointtrack.io.movie import LazyMovie, open_movie, read_movie
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ class Options:
     max_gap: Gap
     cell_diameter: Annotated[float, Ge(2)] | None
     axes: str | None
-    channel: Count | None
+    channel: Count | str | None
+    position: Count | str | None
+    foreground: Count | None
     pixel_size: Positive | list[Positive] | None
     frame_interval: Positive | None
     seed: Count
@@ -39,7 +44,7 @@ class Options:
 
 
 def read(movie: Any, options: Options) -> Movie:
-    movie = read_movie(movie, options.axes, options.channel, options.pixel_size, options.frame_interval)
+    movie = read_movie(movie, *_movie_options(options))
     _check_fit(options, movie.shape)
     return movie
 
@@ -50,6 +55,8 @@ def read_cells(
     """A cell tracker's inputs, which agree in shape. There is a movie, or there are masks, or both."""
     if movie is None and masks is None:
         raise InputError("There is nothing to track. Give a movie, masks or both.")
+    if masks is None and options.foreground is not None:
+        raise InputError("foreground names a class of the masks, and there are none. Give masks, or omit it.")
     movie = None if movie is None else read(movie, options)
     masks = None if masks is None else _read_masks(masks, movie, options)
     truth = None if truth is None else as_truth(truth)
@@ -62,17 +69,42 @@ def read_cells(
     return movie, masks, truth
 
 
+def open_inputs(options: Options) -> list[LazyMovie]:
+    """The movie and the masks that the options name, checked as far as their headers allow."""
+    opened = []
+    if options.input is not None and not is_table(options.input):
+        opened.append(open_movie(options.input, *_movie_options(options)))
+        opened[0].tracked_channels()
+    if options.masks is not None:
+        opened.append(open_masks(options.masks, options.axes, options.position))
+        _check_pair(opened[0].shape, opened[-1].shape)
+    if opened:
+        _check_fit(options, opened[0].shape[1:])
+    table = options.input if is_table(options.input) else None
+    for path in (table, options.truth, options.pins):
+        if path is not None and not Path(path).expanduser().exists():
+            raise InputError(f"{path} does not exist. Correct its name.")
+    return opened
+
+
+def _movie_options(options: Options) -> tuple[Any, ...]:
+    return options.axes, options.channel, options.pixel_size, options.frame_interval, options.position
+
+
 def _read_masks(masks: Any, movie: Movie | None, options: Options) -> Movie:
     """With the movie's calibration, or the options'."""
-    labels = read_masks(masks, options.axes and options.axes.upper().replace("C", ""))
-    if movie is not None and movie.frames.shape != labels.frames.shape:
-        raise InputError(
-            f"The masks have shape {labels.frames.shape}, but the movie has {movie.frames.shape}. "
-            "Give the masks of this movie."
-        )
+    labels = read_masks(masks, options.axes, options.position, options.foreground)
+    _check_pair((movie or labels).frames.shape, labels.frames.shape)
     _check_fit(options, labels.shape)
     calibrated = movie or read_movie(labels, None, None, options.pixel_size, options.frame_interval)
     return replace(labels, pixel_size=calibrated.pixel_size, frame_interval=calibrated.frame_interval)
+
+
+def _check_pair(movie: tuple[int, ...], masks: tuple[int, ...]) -> None:
+    if movie != masks:
+        raise InputError(
+            f"The masks have shape {masks}, but the movie has {movie}. Give the masks of this movie."
+        )
 
 
 def _check_fit(options: Options, shape: tuple[int, ...]) -> None:

@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jointtrack.cli.console import console, print_scores, report
-from jointtrack.cli.outputs import folder_for_several
+from jointtrack.cli.console import console, print_scores
 from jointtrack.core.errors import InputError
 
 _OPTION = re.compile(r"[+~]*[A-Za-z_][\w.]*=")
-_PER_MOVIE = ("masks", "truth", "pins")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,9 +33,12 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("-o", "--output", required=True, metavar="DIR")
         return sub
 
-    track = command(_track, "Segment and track movies. Each of several goes to DIR/NAME.")
+    track = command(_track, "Segment and track movies. Each of several movies or positions goes to DIR/NAME.")
     track.add_argument(
-        "movies", nargs="*", metavar="MOVIE", help="a TIFF stack, a folder of frames or a table"
+        "movies",
+        nargs="*",
+        metavar="MOVIE",
+        help="an image file, a folder, a pattern such as '{name}_t{t}.tif' or a table",
     )
     track.add_argument("--masks", help="link these label images; {name} stands for the movie's name")
     track.add_argument("--truth", help="score against this truth folder, such as {name}_GT")
@@ -50,8 +51,11 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("data", metavar="DATA")
     train.add_argument("--minutes", type=float, metavar="N")
     evaluate = command(_evaluate, "Print the scores of a result against its truth.", writes=False)
-    evaluate.add_argument("result", metavar="RESULT")
+    evaluate.add_argument(
+        "result", metavar="RESULT", help="a result folder, or any tracker's CTC folder or GEFF"
+    )
     evaluate.add_argument("truth", metavar="TRUTH")
+    evaluate.add_argument("--masks", help="the label images of a GEFF that does not lead to them")
     simulate = command(_simulate, "Write a simulated movie to DIR/01 and its truth to DIR/01_GT.")
     simulate.add_argument("scenario", metavar="SCENARIO", help="such as cells, crowded, cells3d or vesicle")
     return parser
@@ -63,41 +67,16 @@ def _compose(name: str, options: list[str], values: dict[str, Any]) -> dict[str,
     return compose(name, options, {key: value for key, value in values.items() if value is not None})
 
 
-def _name(movie: str) -> str:
-    return re.sub(r"(\.ome)?\.(tiff?|csv|tsv)$", "", Path(movie).absolute().name, flags=re.IGNORECASE)
-
-
 def _track(args: argparse.Namespace, options: list[str]) -> None:
-    config = _compose("track", options, {key: getattr(args, key) for key in ("model", *_PER_MOVIE)})
+    given = {key: getattr(args, key) for key in ("output", "model", "masks", "truth", "pins")}
+    config = _compose("track", options, given)
     if config.get("input") is not None:
         raise InputError("input= is an option of track.py. Here, write 'jointtrack track MOVIE -o DIR'.")
-    names = [_name(movie) for movie in args.movies]
-    if not (names or config.get("masks")):
+    if not (args.movies or config.get("masks")):
         raise InputError("There is nothing to track. Give a movie, --masks or both.")
-    if len({name.casefold() for name in names}) < len(names):
-        raise InputError("Two movies have the same name, and would share a result folder. Track them apart.")
-    from jointtrack import api
-    from jointtrack.cli import jobs
-    from jointtrack.core.backend import choose_device
-    from jointtrack.pipeline.stored import system_of
+    from jointtrack.cli.batch import track_all
 
-    api.tracker(config).check_tracking(config)
-    if len(names) > 1 and any(config[key] and "{name}" not in config[key] for key in _PER_MOVIE):
-        raise InputError("With several movies, --masks, --truth and --pins need {name}: 'masks/{name}.tif'.")
-    if config["model"] is not None:
-        system_of(config["model"])  # say once that it does not open, not for each movie
-    choose_device(config["device"])
-    parent = folder_for_several(args.output) if len(names) > 1 else None
-    failed = False
-    for movie, name in zip(args.movies or [None], names or [""], strict=True):
-        paths = {key: config[key] and config[key].replace("{name}", name) for key in _PER_MOVIE}
-        output = str(parent / name) if parent else args.output
-        try:
-            jobs.track({**config, **paths, "input": movie, "output": output})
-        except InputError as error:  # one bad movie must not cost the rest of a plate
-            report(error)
-            failed = True
-    if failed:
+    if not track_all(args.movies, config):
         sys.exit(2)
 
 
@@ -121,9 +100,25 @@ def _train(args: argparse.Namespace, options: list[str]) -> None:
 def _evaluate(args: argparse.Namespace, options: list[str]) -> None:
     from jointtrack.evaluation import evaluate
 
-    if options:
-        raise InputError(f"Unknown option {options[0]}: evaluate takes none.")
-    print_scores(evaluate(args.result, args.truth))
+    print_scores(evaluate(args.result, args.truth, args.masks, **_only(options, "pixel_size", "radius")))
+
+
+def _only(options: list[str], *allowed: str) -> dict[str, Any]:
+    if not options:
+        return {}  # without the time that Hydra takes to import
+    from jointtrack.config import parse
+
+    settings = parse(options)
+    if unknown := [key for key in settings if key not in allowed]:
+        raise InputError(f"Unknown option {unknown[0]}. This command takes {' and '.join(allowed)}.")
+    return settings
+
+
+def _overwrite(settings: dict[str, Any]) -> bool:
+    overwrite = settings.pop("overwrite", False)
+    if not isinstance(overwrite, bool):
+        raise InputError(f"overwrite={overwrite!r} is not allowed. Give true or false.")
+    return overwrite
 
 
 def _simulated(scenario: str, settings: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -146,9 +141,7 @@ def _simulate(args: argparse.Namespace, options: list[str]) -> None:
     from jointtrack.io.folder import check_output, growing, write_run
 
     settings = parse(options)
-    overwrite = settings.pop("overwrite", False)
-    if not isinstance(overwrite, bool):
-        raise InputError(f"overwrite={overwrite!r} is not allowed. Give true or false.")
+    overwrite = _overwrite(settings)
     if "scenario" in settings:
         raise InputError("scenario= is no option. Write 'jointtrack simulate SCENARIO -o DIR'.")
     check_output(args.output, overwrite)

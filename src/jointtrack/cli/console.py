@@ -8,8 +8,15 @@ from contextlib import contextmanager
 from jointtrack.core.errors import InputError
 
 
-def report(error: Exception) -> None:
+def report(error: object) -> None:
     print("error:", *str(error).split(), file=sys.stderr)
+
+
+class _Printer(logging.Handler):
+    """Looks up stdout for each line, since progress bars replace it while they show."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), flush=True)
 
 
 @contextmanager
@@ -24,7 +31,7 @@ def exit_on_bad_input() -> Iterator[None]:
 @contextmanager
 def console() -> Iterator[None]:
     """Show progress, and end with one line on bad input."""
-    log, handler = logging.getLogger("jointtrack"), logging.StreamHandler(sys.stdout)
+    log, handler = logging.getLogger("jointtrack"), _Printer()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     log.propagate = False  # Hydra would print each line again

@@ -1,19 +1,27 @@
 """A composed config in, files and a summary out."""
 
-from collections.abc import Callable
+import hashlib
+import json
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from jointtrack import api
-from jointtrack.api.inputs import Options, read
+from jointtrack.api.inputs import Options, open_inputs, read
 from jointtrack.cli.console import print_scores
 from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import write_masks
 from jointtrack.io.folder import check_output, growing, write_run
+from jointtrack.io.movie import LazyMovie
+from jointtrack.pipeline.model import BUNDLED
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import spare_sources
+from jointtrack.pipeline.stored import model_file
+
+_NO_SETTINGS = ("input", "masks", "truth", "pins", "model", "output", "overwrite")
 
 
 def track(config: dict[str, Any]) -> None:
@@ -29,11 +37,25 @@ def track(config: dict[str, Any]) -> None:
     if settings.output is not None:
         spare_sources(settings.output, config)
         check_output(settings.output, settings.overwrite)
+    before = fingerprint(config, open_inputs(settings))  # the microscope may still be writing
     result = tracker.track(config, movie, settings.model, settings.masks, truth)
+    result.recorder.notes["fingerprint"] = before
     if settings.output is not None:
         result.save(settings.output, settings.overwrite)
     print(f"{settings.output or 'Found'}: {result}")
     print_scores(result.scores or {})
+
+
+def fingerprint(config: dict[str, Any], opened: Sequence[LazyMovie]) -> str:
+    """Changes with the release, the settings, the model's bytes, and the size or date of any input file."""
+    others = ("truth", "pins") if opened else ("input", "truth", "pins")
+    paths = [path for movie in opened for path in movie.stored.files]
+    paths += [Path(config[key]).expanduser() for key in others if config[key]]
+    files = [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
+    settings = {key: value for key, value in config.items() if key not in _NO_SETTINGS}
+    dated = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    text = json.dumps([version("jointtrack"), settings, dated], sort_keys=True)
+    return hashlib.sha256(text.encode() + model_file(config["model"] or BUNDLED).read_bytes()).hexdigest()
 
 
 def segment(config: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""From an array with any axes to frames of shape (time, [z], y, x)."""
+"""Which axis of an array is which."""
 
 import numpy as np
 
@@ -6,65 +6,74 @@ from jointtrack.core.errors import InputError
 
 UNKNOWN = "Q"
 SAMPLES = "S"  # the colours of an RGB image
+SINGLE = "1"  # an axis of length 1 that means nothing
 # An unnamed axis this short may as well hold channels as slices.
 MOST_CHANNELS = 4
 _SAME_SCENE = 0.6  # the least correlation between any two colours
 
 
-def arrange(
-    array: np.ndarray, found: str, axes: str | None, channel: int | None, name: str
-) -> tuple[np.ndarray, int]:
-    """The axes in the order (channel, time, [z], y, x), and the channel to track.
+def name_axes(shape: tuple[int, ...], found: str, axes: str | None, has_channels: bool, name: str) -> str:
+    """A letter of TCZYX, or `SINGLE`, per axis.
 
     Args:
-        array: The pixels as stored.
+        shape: Of the pixels as stored.
         found: A letter per axis as the source names it, `UNKNOWN` where it does not.
-        axes: The user's letters, which override `found`.
-        channel: The user's choice, counted from 0.
+        axes: The user's letters, which override `found`. They may leave out all axes of length 1.
+        has_channels: Whether the user has chosen a channel.
         name: What to call the source in an error.
     """
-    if array.ndim < 2 or array.size == 0:
-        raise InputError(f"{name} has shape {array.shape} and holds no image. Give frames of (z,) y, x.")
-    given = axes is not None
-    letters = _check(axes, array.shape, name) if axes is not None else _name_planes(found, array.shape)
-    if (
-        channel is None
-        and letters[-1] == SAMPLES
-        and "C" not in letters
-        and "X" in found
-        and _is_tinted(array)
-    ):
-        array, letters = array[..., :3].mean(axis=-1, dtype=np.float32), letters[:-1]
-    single = tuple(i for i, letter in enumerate(letters) if array.shape[i] == 1 and letter not in "TYX")
+    if len(shape) < 2 or 0 in shape:
+        raise InputError(f"{name} has shape {shape} and holds no image. Give frames of (z,) y, x.")
+    letters = _name_planes(found, shape) if axes is None else _check(axes, shape, name)
+    letters = "".join(SINGLE if n == 1 and a not in "YX" else a for a, n in zip(letters, shape, strict=True))
+    if axes is not None:
+        return letters
     # The first unnamed axis is time even if there is only one frame.
-    if letters[0] == UNKNOWN and "T" not in letters and array.ndim == 4:
-        letters, single = "T" + letters[1:], tuple(i for i in single if i > 0)
-    stored_shape = array.shape
-    array = array.squeeze(single)
-    letters = "".join(letter for i, letter in enumerate(letters) if i not in single)
-    if not given:
-        guessed = _guess(letters, array.shape, channel)
-        if guessed is None:
-            example = {3: "TYX or axes=ZYX", 4: "TZYX or axes=TCYX"}.get(len(stored_shape), "TZCYX")
-            raise InputError(
-                f"The axes of {name}, of shape {stored_shape}, are ambiguous. Name them: axes={example}."
-            )
-        letters = guessed
-    array, letters, channel = _pick_channel(array, letters, channel, name)
-    if "T" not in letters:
-        array, letters = array[None], "T" + letters
-    return array.transpose([letters.index(letter) for letter in "CTZYX" if letter in letters]), channel
+    if found == UNKNOWN * 4 and letters[0] == SINGLE:
+        letters = "T" + letters[1:]
+    if guessed := _guess(letters, shape, has_channels):
+        return guessed
+    long = tuple(length for letter, length in zip(letters, shape, strict=True) if letter != SINGLE)
+    example = {3: "TYX or axes=ZYX", 4: "TZYX or axes=TCYX"}.get(len(long), "TZCYX")
+    raise InputError(f"The axes of {name}, of shape {long}, are ambiguous. Name them: axes={example}.")
+
+
+def arrange(array: np.ndarray, letters: str) -> np.ndarray:
+    """A view with the axes (channel, time, [z], y, x)."""
+    array = array.squeeze(tuple(axis for axis, letter in enumerate(letters) if letter == SINGLE))
+    letters = letters.replace(SINGLE, "")
+    for letter in "TC":
+        if letter not in letters:
+            array, letters = array[None], letter + letters
+    return array.transpose([letters.index(letter) for letter in "CTZYX" if letter in letters])
+
+
+def one_scene(channels: np.ndarray, is_colour: bool) -> list[int]:
+    """The channels whose mean is the picture, where they are the colours of one scene; otherwise none.
+
+    That is so for grey saved as RGB, for one channel shown in a colour, and for a colour camera.
+    """
+    if len(channels) not in (3, 4) or (len(channels) == 4 and channels[3].min() != channels[3].max()):
+        return []
+    colours = channels[:3].reshape(3, -1)
+    shown = [k for k, colour in enumerate(colours) if not is_colour or colour.min() != colour.max()] or [0]
+    if all(np.array_equal(colours[shown[0]], colours[k]) for k in shown[1:]):
+        return shown[:1]
+    return shown if is_colour and np.corrcoef(colours[shown]).min() > _SAME_SCENE else []
 
 
 def _check(axes: str, shape: tuple[int, ...], name: str) -> str:
     letters = str(axes).upper().replace(SAMPLES, "C")
     if not {"Y", "X"} <= set(letters) <= set("TZCYX") or len(set(letters)) != len(letters):
         raise InputError(f"axes={axes} is not valid. Use Y, X and any of T, Z and C, once each: axes=TCYX.")
-    if len(letters) != len(shape):
+    if len(letters) == len(shape):
+        return letters
+    if len(letters) != sum(length > 1 for length in shape):
         raise InputError(
             f"axes={axes} names {len(letters)} axes, but {name} has shape {shape}. Give one letter per axis."
         )
-    return letters
+    remaining = iter(letters)
+    return "".join(next(remaining) if length > 1 else SINGLE for length in shape)
 
 
 def _name_planes(found: str, shape: tuple[int, ...]) -> str:
@@ -76,57 +85,19 @@ def _name_planes(found: str, shape: tuple[int, ...]) -> str:
     return found[:-2] + "YX"
 
 
-def _guess(letters: str, shape: tuple[int, ...], channel: int | None) -> str | None:
+def _guess(letters: str, shape: tuple[int, ...], has_channels: bool) -> str | None:
     """Name the unknown axes, or return None where that would be a gamble."""
     if "T" not in letters:
         letters = letters.replace(UNKNOWN, "T", 1)
     if UNKNOWN in letters:
         short = shape[letters.index(UNKNOWN)] <= MOST_CHANNELS
-        has_channels = "C" in letters or SAMPLES in letters
-        if has_channels or "Z" in letters:
-            letters = letters.replace(UNKNOWN, "Z" if has_channels else "C", 1)
-        elif short == (channel is not None):
-            letters = letters.replace(UNKNOWN, "C" if short else "Z", 1)
+        if "C" in letters or SAMPLES in letters:
+            letters = letters.replace(UNKNOWN, "Z", 1)
+        elif "Z" in letters or short == has_channels:
+            letters = letters.replace(UNKNOWN, "C" if short or "Z" in letters else "Z", 1)
     letters = letters.replace(SAMPLES, "C")
-    known = set(letters) <= set("TZCYX") and len(set(letters)) == len(letters)
+    named = letters.replace(SINGLE, "")
+    known = set(named) <= set("TZCYX") and len(set(named)) == len(named)
     # Converters often declare time as z, so a lone volume may well be a movie.
     lone_volume = "Z" in letters and "T" not in letters
     return letters if known and not lone_volume else None
-
-
-def _pick_channel(
-    array: np.ndarray, letters: str, channel: int | None, name: str
-) -> tuple[np.ndarray, str, int]:
-    channels = np.moveaxis(array, letters.index("C"), 0) if "C" in letters else array[None]
-    count = len(channels)
-    if channel is None:
-        if count > 1 and not _is_grey(channels):
-            raise InputError(
-                f"{name} has {count} channels (axes {letters}, shape {array.shape}). Pick one of channel=0 "
-                f"to channel={count - 1}, or correct the axes with axes=."
-            )
-        channels, channel = channels[:1], 0
-    if isinstance(channel, bool) or not isinstance(channel, int | np.integer) or not 0 <= channel < count:
-        raise InputError(
-            f"channel={channel} does not exist: {name} has {count} channel(s), counted from 0. "
-            "Correct channel=, or name the axes with axes=."
-        )
-    return channels, "C" + letters.replace("C", ""), int(channel)
-
-
-def _is_tinted(array: np.ndarray) -> bool:
-    """Whether the colours along the last axis differ but show one scene, as a colour camera's do."""
-    if array.shape[-1] not in (3, 4):
-        return False
-    colours = array[(0,) * (array.ndim - 3)][..., :3].reshape(-1, 3).T
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return not _is_grey(colours) and bool(np.corrcoef(colours).min() > _SAME_SCENE)
-
-
-def _is_grey(channels: np.ndarray) -> bool:
-    """Whether these are the three equal colours of a grey image, perhaps with a constant opacity."""
-    return (
-        len(channels) in (3, 4)
-        and all(np.array_equal(channels[0], colour) for colour in channels[1:3])
-        and all(opacity.min() == opacity.max() for opacity in channels[3:])
-    )

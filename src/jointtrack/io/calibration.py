@@ -1,4 +1,4 @@
-"""Pixel size and frame interval from the metadata of ImageJ and OME TIFF files."""
+"""Pixel size and frame interval, and how ImageJ and OME state them."""
 
 import math
 from dataclasses import dataclass
@@ -6,17 +6,18 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-import tifffile
 
 MICROMETRES = {
     **dict.fromkeys(("µm", "μm", "\\u00b5m", "um", "micron", "microns", "micrometer"), 1.0),
     **{"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6},
+    **{"nanometer": 1e-3, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6},
 }
 SECONDS = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "msec"), 1e-3),
+    **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
     **dict.fromkeys(("min", "minute", "minutes"), 60.0),
     **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("d", "day"), 86400.0),
 }
 
 
@@ -30,35 +31,23 @@ class Calibration:
     interval: float | None = None
 
 
-def read_calibration(file: tifffile.TiffFile) -> Calibration:
-    """Resolution tags alone are ignored: most programs fill them with a printer's default."""
-    if file.ome_metadata:
-        return _from_ome(file.ome_metadata)
-    if file.imagej_metadata:
-        return _from_imagej(file.imagej_metadata, file.pages.first.resolution)
-    return Calibration()
-
-
-def _from_imagej(metadata: dict[str, Any], resolution: tuple[float, float]) -> Calibration:
+def from_imagej(metadata: dict[str, Any], resolution: tuple[float, float]) -> Calibration:
     unit = metadata.get("unit")
     x, y = (1 / pixels if pixels else None for pixels in resolution)
     return Calibration(
-        _convert(metadata.get("spacing", 1), metadata.get("zunit", unit), MICROMETRES),
-        _convert(y, metadata.get("yunit", unit), MICROMETRES),
-        _convert(x, unit, MICROMETRES),
-        _convert(metadata.get("finterval"), metadata.get("tunit", "s"), SECONDS),
+        convert(metadata.get("spacing", 1), metadata.get("zunit", unit), MICROMETRES),
+        convert(y, metadata.get("yunit", unit), MICROMETRES),
+        convert(x, unit, MICROMETRES),
+        convert(metadata.get("finterval"), metadata.get("tunit", "s"), SECONDS),
     )
 
 
-def _from_ome(xml: str) -> Calibration:
-    pixels = ElementTree.fromstring(xml).find(".//{*}Pixels")
-    if pixels is None:
-        return Calibration()
+def from_ome(pixels: ElementTree.Element) -> Calibration:
     z, y, x = (
-        _convert(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"), MICROMETRES)
+        convert(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"), MICROMETRES)
         for axis in "ZYX"
     )
-    interval = _convert(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"), SECONDS)
+    interval = convert(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"), SECONDS)
     return Calibration(z, y, x, interval or _median_interval(pixels))
 
 
@@ -67,10 +56,10 @@ def _median_interval(pixels: ElementTree.Element) -> float | None:
     if len(planes) < 2:
         return None
     times = sorted(float(plane.attrib["DeltaT"]) for plane in planes)
-    return _convert(np.median(np.diff(times)), planes[0].get("DeltaTUnit", "s"), SECONDS)
+    return convert(np.median(np.diff(times)), planes[0].get("DeltaTUnit", "s"), SECONDS)
 
 
-def _convert(value: Any, unit: str | None, factors: dict[str, float]) -> float | None:
+def convert(value: Any, unit: str | None, factors: dict[str, float]) -> float | None:
     try:
         converted = float(value) * factors[str(unit).lower()]
     except (KeyError, TypeError, ValueError):

@@ -10,6 +10,7 @@ import numpy as np
 from jointtrack.core.errors import InputError
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
+from jointtrack.core.progress import progress
 from jointtrack.core.truth import UNLABELLED, LazyFrames, Truth
 from jointtrack.io.tiff import list_tiffs, read_image, stack_images, write_image
 
@@ -32,7 +33,7 @@ def read_truth(path: str | Path) -> Truth:
     if not (tracking / "man_track.txt").is_file():
         raise InputError(f"{path} has no TRA/man_track.txt. Give a truth folder such as 01_GT.")
     files = _all_frames(tracking, "man_track")
-    lineage = _read_tracks(tracking / "man_track.txt", len(files))
+    lineage = read_tracks(tracking / "man_track.txt", len(files))
     markers = LazyFrames(range(len(files)), partial(_read_frame, files))
     folder = tracking.parent
     silver = folder.parent / f"{folder.name.removesuffix('_GT')}_ST"
@@ -44,14 +45,14 @@ def read_result(path: str | Path) -> tuple[np.ndarray, Lineage]:
     path = Path(path).expanduser()
     folder = path / "ctc" if (path / "ctc").is_dir() else path
     if not (folder / "res_track.txt").is_file():
-        raise InputError(f"{path} has no res_track.txt. Give a result folder, or one such as 01_RES.")
+        raise InputError(f"{path} has no res_track.txt. Give a result folder, one such as 01_RES, or a GEFF.")
     if (folder / "labels.zarr").is_dir():
         import zarr
 
         masks = np.asarray(zarr.open_array(folder / "labels.zarr", mode="r"))
     else:
         masks = stack_images(_all_frames(folder, "mask"))
-    return masks, _read_tracks(folder / "res_track.txt", len(masks))
+    return masks, read_tracks(folder / "res_track.txt", len(masks))
 
 
 def write_result(folder: str | Path, masks: np.ndarray, lineage: Lineage, digits: int = 3) -> None:
@@ -63,7 +64,7 @@ def write_result(folder: str | Path, masks: np.ndarray, lineage: Lineage, digits
 def write_masks(folder: str | Path, masks: np.ndarray, digits: int = 3) -> None:
     """Write `maskNNN.tif`, or `labels.zarr` if the labels do not fit in 16 bits."""
     if masks.max(initial=0) <= LARGEST_LABEL:
-        _write_labels(Path(folder), "mask", enumerate(masks), _width(digits, len(masks)))
+        _write_labels(Path(folder), "mask", enumerate(progress(masks, "write")), _width(digits, len(masks)))
         return
     import zarr
 
@@ -156,7 +157,7 @@ def _read_outlines(files: Mapping[tuple[int, ...], Path], markers: list[Path], f
     return volume
 
 
-def _read_tracks(path: Path, frames: int) -> Lineage:
+def read_tracks(path: Path, frames: int) -> Lineage:
     try:
         lines = [line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
         rows = np.array(lines, dtype=np.int64).reshape(len(lines), 4)

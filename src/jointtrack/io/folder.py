@@ -76,6 +76,13 @@ def write_run(folder: str | Path, record: Mapping[str, Any]) -> None:
     (folder / RECORD).write_text(json.dumps(strict, indent=2) + "\n", encoding="utf-8")
 
 
+def finished_run(path: str | Path) -> dict[str, Any] | None:
+    """The record of the result in a folder, if none of its files is gone."""
+    folder = _resolve(path)
+    record = _read_run(folder)
+    return record if record and set(_contents(folder)).issuperset(record["files"]) else None
+
+
 @contextmanager
 def _explained(path: str | Path) -> Iterator[None]:
     try:

@@ -1,134 +1,193 @@
-"""Movies and label images, from files or arrays."""
+"""Movies, from files or arrays."""
 
-import os
+import logging
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
-from jointtrack.io.axes import UNKNOWN, arrange
+from jointtrack.io.axes import SAMPLES, arrange, name_axes, one_scene
 from jointtrack.io.calibration import Calibration
-from jointtrack.io.tiff import Stored, read_tiff
+from jointtrack.io.formats import TABLES as TABLES
+from jointtrack.io.formats import describe, open_position
+from jointtrack.io.source import Stored, check_memory, check_size, distinct_names, reading
 
 # What thresholding tools write for "foreground".
 BINARY_VALUES = (1, 255, 65535)
-TABLES = (".csv", ".tsv", ".txt", ".xls")  # the last is what ImageJ calls its text
+ALL = slice(None)
+
+log = logging.getLogger(__name__)
 
 
-def read_movie(
+@dataclass(frozen=True)
+class LazyMovie:
+    """A movie of which only the header has been read.
+
+    Attributes:
+        letters: One for each axis of the stored array.
+        origin: What to call the source in a message.
+        shape: (time, [z], y, x).
+    """
+
+    stored: Stored
+    letters: str
+    origin: str
+    name: str
+    shape: tuple[int, ...]
+    pixel_size: tuple[float, ...] | None
+    frame_interval: float | None
+    channel: int | str | None
+
+    @classmethod
+    def of(
+        cls,
+        source: Any,
+        name: str,
+        stored: Stored,
+        axes: str | None,
+        channel: int | str | None = None,
+        pixel_size: Any = None,
+        interval: float | None = None,
+    ) -> "LazyMovie":
+        origin, array = describe(source), stored.array
+        if isinstance(source, Movie):
+            axes, name = stored.axes, source.name
+        elif axes is not None and stored.digits is not None and "T" not in str(axes).upper():
+            axes = f"T{axes}"  # The files of a folder are its frames.
+        letters = name_axes(array.shape, stored.axes, axes, channel is not None, origin)
+        if array.dtype.kind not in "buif":
+            raise InputError(f"{origin} holds values of type {array.dtype}. Give integers or real numbers.")
+        size = {"T": 1, **dict(zip(letters, array.shape, strict=True))}
+        check_size(math.prod(array.shape) // (size["Y"] * size["X"]), size["Y"] * size["X"], origin)
+        shape = tuple(size[letter] for letter in "TZYX" if letter in size)
+        if interval is not None:
+            (interval,) = positive(interval, "frame_interval", (1,), "one positive number, in s")
+        pixel_size = _pixel_size(pixel_size, stored.calibration, len(shape) - 1)
+        interval = interval or stored.calibration.interval
+        return cls(stored, letters, origin, name, shape, pixel_size, interval, channel)
+
+    @cached_property
+    def channel_names(self) -> list[str]:
+        count = self.stored.array.shape[self.letters.index("C")] if "C" in self.letters else 1
+        return distinct_names(
+            self.stored.channels if len(self.stored.channels) == count else [""] * count, "c"
+        )
+
+    def tracked_channels(self) -> list[int]:
+        """Those whose mean is the picture to track. Some frames are read to see if they are colours."""
+        names, channel, is_colour = self.channel_names, self.channel, SAMPLES in self.stored.axes
+        if channel is not None:
+            numbers = {str(number): number for number in range(len(names))}
+            known = {name: number for number, name in enumerate(names)} | numbers
+            if str(channel) not in known:
+                raise InputError(
+                    f"channel={channel} does not exist: {self.origin} has {len(names)} channel(s), counted "
+                    f"from 0 ({', '.join(names[:6])}). Correct channel=, or name the axes with axes=."
+                )
+            return [known[str(channel)]]
+        if len(names) == 1:
+            return [0]
+        some = slice(0, None, max((self.shape[0] - 1) // 2, 1))
+        if len(names) in (3, 4) and (colours := one_scene(self.pixels(some), is_colour)):
+            return colours
+        raise InputError(
+            f"{self.origin} has {len(names)} channels ({', '.join(names[:6])}; axes {self.letters}, shape "
+            f"{self.stored.array.shape}). Pick one of channel=0 to channel={len(names) - 1}, or correct the "
+            "axes with axes=."
+        )
+
+    def pixels(self, frames: slice = ALL) -> np.ndarray:
+        """As stored, but with the axes (channel, time, [z], y, x)."""
+        array = self.stored.array
+        before, after = (frames, ALL) if self.letters[0] == "T" else (ALL, frames)
+        check_memory((len(range(array.shape[0])[before]), *array.shape[1:]), array.dtype, self.origin)
+        with reading(self.origin):
+            return arrange(np.asarray(array[before]), self.letters)[:, after]
+
+    def read(self, frames: slice = ALL) -> Movie:
+        """All frames, or a run of them."""
+        tracked, pixels = self.tracked_channels(), self.pixels(frames)
+        if self.channel is None:
+            picture = pixels[tracked[0]] if len(tracked) == 1 else pixels[tracked].mean(0, np.float32)
+            return self.holding(_as_numbers(picture, self.origin))
+        channels = [_as_numbers(channel, self.origin) for channel in pixels]
+        named = dict(zip(self.channel_names, channels, strict=True)) if len(channels) > 1 else {}
+        return replace(self.holding(channels[tracked[0]]), channels=named)
+
+    def holding(self, frames: np.ndarray) -> Movie:
+        for note in self.stored.notes:
+            log.warning("%s", note)
+        digits = max(3, self.stored.digits or 0, len(str(self.shape[0] - 1)))
+        return Movie(frames, self.pixel_size, self.frame_interval, digits, self.name)
+
+
+def open_movie(
     source: Any,
     axes: str | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
     pixel_size: float | Sequence[float] | None = None,
     frame_interval: float | None = None,
-) -> Movie:
-    """Read one channel of a movie.
+    position: str | int | None = None,
+) -> LazyMovie:
+    """Read a movie's header.
 
     Args:
-        source: The path of an image file or folder, a `Movie`, or a NumPy, torch, zarr or dask array.
+        source: A file, a folder or a pattern of file names; a `Movie`; or a NumPy, torch, zarr or dask array.
         axes: A letter of TZCYX per axis, where the source's own are missing or wrong.
-        channel: Counted from 0; needed if there are several.
+        channel: Its name, or its number from 0; needed if there are several.
         pixel_size: In µm: one number for y and x, or one per spatial axis. Overrides the metadata.
         frame_interval: In s. Overrides the metadata.
+        position: Its name, or its number from 0; needed if there are several.
     """
-    name = _name(source)
-    stored = _load(source)
-    if isinstance(source, Movie):
-        axes = stored.axes
-    elif axes is not None and stored.digits is not None and "T" not in str(axes).upper():
-        axes = f"T{axes}"  # The files of a folder are its frames.
-    pixels, channel = arrange(stored.array, stored.axes, axes, channel, name)
-    channels = {f"c{number}": _as_numbers(frames, name) for number, frames in enumerate(pixels)}
-    frames = channels[f"c{channel}"]
-    interval = stored.calibration.interval
-    if frame_interval is not None:
-        (interval,) = _positive(frame_interval, "frame_interval", (1,), "one positive number, in s")
-    return Movie(
-        frames,
-        _pixel_size(pixel_size, stored.calibration, frames.ndim - 1),
-        interval,
-        max(3, stored.digits or 0, len(str(len(frames) - 1))),
-        source.name if isinstance(source, Movie) else movie_name(source),
-        source.channels if isinstance(source, Movie) else channels if len(channels) > 1 else {},
-    )
+    return LazyMovie.of(source, *open_position(source, position), axes, channel, pixel_size, frame_interval)
 
 
-def read_masks(source: Any, axes: str | None = None) -> Movie:
-    """Read label images as uint16, or uint32 if they need it. Binary ones get a label per connected part."""
-    masks = read_movie(source, axes)
-    labels = masks.frames
-    lowest, highest = 0 if labels.dtype.kind == "u" else labels.min(), labels.max()
-    fractional = labels.dtype.kind == "f" and any((frame % 1).any() for frame in labels)
-    if fractional or lowest < 0 or int(highest) >= 2**32:
-        raise InputError(
-            f"{_name(source)} holds {'fractional ' if fractional else ''}values from {lowest} to {highest}, "
-            "not labels. Give masks with 0 for background and a positive 32-bit whole number per object."
-        )
-    if highest in BINARY_VALUES and all(((frame == 0) | (frame == highest)).all() for frame in labels):
-        from scipy import ndimage
-
-        labels = np.stack([ndimage.label(frame)[0] for frame in labels])
-        highest = labels.max()
-    labels = labels.astype(np.uint16 if int(highest) < 2**16 else np.uint32, copy=False)
-    return replace(masks, frames=labels, channels={})
+def read_movie(source: Any, *arguments: Any, **options: Any) -> Movie:
+    """Read a whole movie. The arguments are those of `open_movie`."""
+    movie = open_movie(source, *arguments, **options).read()
+    return replace(movie, channels=source.channels) if isinstance(source, Movie) else movie
 
 
-def movie_name(source: Any) -> str:
-    if not isinstance(source, str | os.PathLike):
-        return ""
-    return re.sub(r"(\.ome)?\.(tiff?|csv|tsv)$", "", Path(source).absolute().name, flags=re.IGNORECASE)
-
-
-def _name(source: Any) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else "the array"
-
-
-def _load(source: Any) -> Stored:
-    if hasattr(source, "columns") or Path(_name(source)).suffix.lower() in TABLES:
-        raise InputError(f"{_name(source)} is a table, not a movie. Link its points with tracker=particles.")
-    if isinstance(source, str | os.PathLike):
-        return read_tiff(Path(source).expanduser())
-    if isinstance(source, Movie):
-        z, y, x = (None, None, None, *(source.pixel_size or ()))[-3:]
-        axes = "TZYX" if len(source.shape) == 3 else "TYX"
-        return Stored(source.frames, axes, Calibration(z, y, x, source.frame_interval), source.digits)
-    if hasattr(source, "detach"):
-        source = source.detach().cpu()
-        source = (source.float() if "bfloat" in str(source.dtype) else source).numpy()
+def read_training_movie(source: Any, data: Any) -> Movie:
+    """With the options of a training config's section `data`, which errors then name as such."""
     try:
-        array = np.asarray(source)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"This {type(source).__name__} is not an array of equal frames. Give a path or a NumPy array."
-        ) from error
-    return Stored(array, UNKNOWN * array.ndim)
+        return replace(read_movie(source, data.axes, data.channel, data.pixel_size), channels={})
+    except InputError as error:
+        raise InputError(re.sub(r"(?<!\S)(?=(axes|channel|pixel_size)=)", "data.", str(error))) from error
 
 
-def _as_numbers(frames: np.ndarray, name: str) -> np.ndarray:
+def _as_numbers(frames: np.ndarray, origin: str) -> np.ndarray:
     """Contiguous finite values of a type that SciPy takes."""
-    if frames.dtype.kind not in "buif":
-        raise InputError(f"{name} holds values of type {frames.dtype}. Give integers or real numbers.")
-    if frames.dtype.kind == "f":
-        for index, frame in enumerate(frames):
-            if bad := np.count_nonzero(~np.isfinite(frame)):
-                raise InputError(
-                    f"Frame {index} of {name} has {bad} pixels that are NaN or infinite. "
-                    "Replace them, for example with the background value."
-                )
     native = frames.dtype.newbyteorder("=")
-    return np.ascontiguousarray(frames, {"bool": np.uint8, "float16": np.float32}.get(native.name, native))
+    frames = np.ascontiguousarray(frames, {"bool": np.uint8, "float16": np.float32}.get(native.name, native))
+    if frames.dtype.kind != "f" or all(np.isfinite(frame).all() for frame in frames):
+        return frames
+    log.warning("%s has pixels that are NaN or infinite. They are filled in from the others.", origin)
+    return np.stack([_filled(frame) for frame in frames])
+
+
+def _filled(frame: np.ndarray) -> np.ndarray:
+    """A dead pixel takes a neighbour's value, and the margin that registration leaves takes the median."""
+    from scipy import ndimage
+
+    unknown = ~np.isfinite(frame)
+    if unknown.all() or not unknown.any():
+        return np.where(unknown, 0, frame)
+    distance, nearest = ndimage.distance_transform_edt(unknown, return_indices=True)
+    return np.where(distance < 2, frame[tuple(nearest)], np.median(frame[~unknown]))
 
 
 def _pixel_size(given: Any, found: Calibration, ndim: int) -> tuple[float, ...] | None:
     sizes = (found.z, found.y, found.x)[-ndim:]
     if given is not None:
         cure = f"one positive number in µm, or {ndim} in (z,) y, x order"
-        values = _positive(given, "pixel_size", (1, ndim), cure)
+        values = positive(given, "pixel_size", (1, ndim), cure)
         sizes = values if len(values) == ndim else (found.z, values[0], values[0])[-ndim:]
         if None in sizes:
             raise InputError(
@@ -138,7 +197,7 @@ def _pixel_size(given: Any, found: Calibration, ndim: int) -> tuple[float, ...] 
     return known if len(known) == ndim else None
 
 
-def _positive(given: Any, option: str, counts: tuple[int, ...], cure: str) -> tuple[float, ...]:
+def positive(given: Any, option: str, counts: tuple[int, ...], cure: str) -> tuple[float, ...]:
     try:
         values = np.asarray(given, dtype=float).ravel()
     except (TypeError, ValueError):

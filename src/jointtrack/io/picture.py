@@ -17,6 +17,7 @@ def is_picture(path: Path) -> bool:
 def read_picture(path: Path) -> tuple[np.ndarray, str]:
     """The pixels as a viewer shows them, and their axes. Opacity is dropped, and grey has no colour axis."""
     import imageio.v3 as imageio
+    from PIL import Image
 
     try:
         pages = np.stack(list(imageio.imiter(path, plugin="pillow")))
@@ -25,6 +26,8 @@ def read_picture(path: Path) -> tuple[np.ndarray, str]:
     except PermissionError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from error
     except Exception as error:  # Each codec has its own kind of error.
+        if isinstance(bomb := error.__cause__ or error, Image.DecompressionBombError):
+            raise InputError(f"{path} is too large. {bomb} If it is not damaged, save it as TIFF.") from error
         raise InputError(f"{path} is not a whole image file. Copy it again, or export it as TIFF.") from error
     axes = "TYX"
     if pages.ndim == 4:

@@ -7,11 +7,12 @@ import numpy as np
 
 from jointtrack.core.errors import InputError
 from jointtrack.io.axes import SAMPLES
+from jointtrack.io.formats import open_position
 from jointtrack.io.movie import read_movie
 from jointtrack.io.picture import PICTURES
-from jointtrack.io.tiff import list_images, read_tiff
+from jointtrack.io.tiff import TIFFS, list_images
 
-_SUFFIXES = (".tif", ".tiff", *PICTURES)
+_SUFFIXES = (*TIFFS, *PICTURES)
 
 
 def list_stills(folder: Path) -> list[Path]:
@@ -65,10 +66,10 @@ def read_regions(file: Path) -> np.ndarray:
     """A mask's grey values. If it is painted in colours, each is a number, and black is 0."""
     if file.suffix.lower() in (".jpg", ".jpeg"):
         raise InputError(f"{file} is a JPEG, whose compression changes labels. Save masks as PNG or TIFF.")
-    stored = read_tiff(file)
+    stored = open_position(file)[1]
     if stored.axes != "YX" + SAMPLES or stored.array.dtype != np.uint8 or stored.array.shape[2] < 3:
-        return stored.array if stored.axes == "YX" else read_still(file)
-    red, green, blue = np.moveaxis(stored.array[..., :3].astype(np.int32), 2, 0)
+        return stored.array[:] if stored.axes == "YX" else read_still(file)
+    red, green, blue = np.moveaxis(stored.array[:][..., :3].astype(np.int32), 2, 0)
     return blue + 2**8 * (green ^ blue) + 2**16 * (red ^ blue)  # grey keeps its value
 
 

@@ -1,52 +1,60 @@
-"""TIFF stacks, and folders with an image file per frame."""
+"""TIFF files, and the single images of a folder."""
 
 import logging
+import math
 import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.progress import progress
 from jointtrack.io.axes import SAMPLES, UNKNOWN
-from jointtrack.io.calibration import Calibration, read_calibration
-from jointtrack.io.picture import PICTURES, is_picture, read_picture
+from jointtrack.io.calibration import Calibration, from_imagej, from_ome
+from jointtrack.io.picture import is_picture, read_picture
+from jointtrack.io.source import LazyArray, Positions, Stored, check_memory, check_size, named_positions
 
+TIFFS = (".tif", ".tiff")
 # tifffile only logs these, and returns fewer frames or black ones.
 DAMAGE = re.compile(
     r"page offset|offset to first|corrupted|is missing \d+|failed to (read|reshape)|not match"
 )
 
 
-@dataclass(frozen=True)
-class Stored:
-    """Pixels as a source holds them, with a letter per axis and the width of its frame numbers."""
+def open_tiff(path: Path) -> Positions:
+    """A series is a position, unless it is one of frames that were appended one by one."""
+    with _opened(path) as file:
+        images, series = _ome_images(file), file.series
+        axes = _axes(series[0])
+        if len(series) > 1 and "T" not in axes and (not images or axes == "YX"):
+            if len(shapes := sorted({part.shape for part in series})) > 1:
+                raise InputError(f"{path} holds images of shapes {shapes[:3]}. Give frames of one shape.")
+            array = LazyArray((len(series), *series[0].shape), series[0].dtype, partial(_read_series, path))
+            found = [replace(_header(path, file, images, 0), array=array, axes="T" + axes)]
+        else:
+            found = [_as_movie(_header(path, file, images, k), file) for k in range(len(series))]
+        names = [part.name for part in series[: len(found)]]
+    return named_positions(names, [partial(replace, stored) for stored in found])
 
-    array: np.ndarray
-    axes: str
-    calibration: Calibration = field(default_factory=Calibration)
-    digits: int | None = None
 
-
-def read_tiff(path: Path) -> Stored:
-    """Read a stack, or a folder of frames. Pictures beside TIFF files are taken for previews."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a TIFF stack or a folder of frames.")
-    if not path.is_dir():
-        return _read_stack(path)
-    files = list_tiffs(path) or list_images(path, PICTURES)
-    if not files:
-        raise InputError(f"{path} holds no .tif or .png files. Give the folder that holds the frames.")
-    return _read_stack(files[0]) if len(files) == 1 else _read_frames(files)
+def open_image(path: Path) -> Stored:
+    """A picture or a TIFF file's first series, with the axes that the file gives it."""
+    if is_picture(path):
+        return Stored(*read_picture(path), files=[path])
+    with _opened(path) as file:
+        return _header(path, file, _ome_images(file), 0)
 
 
 def list_tiffs(folder: Path) -> list[Path]:
-    return list_images(folder, (".tif", ".tiff"))
+    return list_images(folder, TIFFS)
 
 
 def list_images(folder: Path, suffixes: Sequence[str]) -> list[Path]:
@@ -56,7 +64,7 @@ def list_images(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     except OSError as error:
         raise InputError(f"{folder} cannot be listed: {error.strerror}. Give a readable folder.") from error
     visible = (file for file in files if not file.name.startswith("."))
-    return sorted(visible, key=lambda file: ([int(number) for number in _numbers(file)], file.name))
+    return sorted(visible, key=lambda file: ([int(n) for n in re.findall(r"\d+", file.stem)], file.name))
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -64,18 +72,24 @@ def read_image(path: Path) -> np.ndarray:
     if is_picture(path):
         return read_picture(path)[0]
     with _opened(path) as file:
+        check_memory(file.pages.first.shape, file.pages.first.dtype, path)
         return file.asarray()
 
 
-def stack_images(files: Sequence[Path]) -> np.ndarray:
-    """The pixels of files of equal shape, along a new first axis."""
-    first = read_image(files[0])
-    stack = np.empty((len(files), *first.shape), first.dtype)
-    for index, file in enumerate(files):
-        image = read_image(file) if index else first
-        if image.shape != first.shape:
+def stack_images(files: Sequence[Path | None], like: Path | None = None) -> np.ndarray:
+    """The pixels of files shaped `like` one of them, along a new first axis. None gives a black frame."""
+    like = like or next(file for file in files if file)
+    model = read_image(like)
+    stack = np.zeros((len(files), *model.shape), model.dtype)
+    for index, file in enumerate(progress(files, "read")):
+        if file is None:
+            continue
+        image = model if file == like else read_image(file)
+        if is_picture(file) and (*image.shape, 3) == model.shape:
+            image = np.stack([image] * 3, axis=-1)  # A dark frame of a colour movie is grey.
+        if image.shape != model.shape:
             raise InputError(
-                f"{file} has shape {image.shape}, but {files[0].name} has {first.shape}. "
+                f"{file} has shape {image.shape}, but {like.name} has {model.shape}. "
                 "Give frames of one shape, and move other images out of the folder."
             )
         stack = stack.astype(np.result_type(stack, image), copy=False)
@@ -145,65 +159,45 @@ def _axes(series: tifffile.TiffPageSeries) -> str:
     return re.sub("[^TZCSYX]", UNKNOWN, series.axes)
 
 
-def _read_stack(path: Path) -> Stored:
-    if is_picture(path):
-        return Stored(*read_picture(path))
+def _ome_images(file: tifffile.TiffFile) -> list[ElementTree.Element]:
+    """Sizes are checked here, since tifffile lists every plane that the metadata claims."""
+    images = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels") if file.ome_metadata else []
+    sizes = [[int(pixels.get(f"Size{axis}", 1)) for axis in "TCZYX"] for pixels in images]
+    planes = sum(math.prod(size[:3]) for size in sizes)
+    check_size(planes, max((math.prod(size[3:]) for size in sizes), default=0), file.filehandle.path)
+    return images
+
+
+def _header(path: Path, file: tifffile.TiffFile, images: list[ElementTree.Element], number: int) -> Stored:
+    """Resolution tags alone are ignored: most programs fill them with a printer's default."""
+    series, calibration, channels = file.series[number], Calibration(), []
+    if number < len(images):
+        calibration = from_ome(images[number])
+        channels = [channel.get("Name") for channel in images[number].findall("{*}Channel")]
+    elif file.imagej_metadata:
+        calibration = from_imagej(file.imagej_metadata, file.pages.first.resolution)
+    array = LazyArray(series.shape, series.dtype, partial(_read_part, path, number))
+    return Stored(array, _axes(series), calibration, channels=channels, files=[path])
+
+
+def _as_movie(stored: Stored, file: tifffile.TiffFile) -> Stored:
+    if "T" not in stored.axes and file.is_imagej and not file.is_ome:
+        return replace(stored, axes=stored.axes.replace("Z", "T"))  # ImageJ calls a stack's frames slices.
+    # tifffile saves 3 or 4 frames as the planes of a colour image.
+    return replace(stored, axes="TYX") if stored.axes == SAMPLES + "YX" else stored
+
+
+def _read_part(path: Path, number: int, part: range) -> np.ndarray:
     with _opened(path) as file:
-        series = file.series
-        axes = _axes(series[0])
-        if len(series) == 1:
-            array = series[0].asarray()
-            if "T" not in axes and file.is_imagej and not file.is_ome:
-                axes = axes.replace("Z", "T")  # A plain ImageJ stack calls its frames slices.
-            elif axes == SAMPLES + "YX":
-                axes = "TYX"  # tifffile saves 3 or 4 frames as the planes of a colour image.
-        else:
-            shapes = sorted({part.shape for part in series})
-            if len(shapes) > 1 or "T" in axes or (file.is_ome and axes != "YX"):
-                raise InputError(
-                    f"{path} holds {len(series)} separate series, of shapes {shapes[:3]}. "
-                    "Save each movie to a file of its own."
-                )
-            # Frames that were appended one by one are a series each.
-            array, axes = np.stack([part.asarray() for part in series]), "T" + axes
-        return Stored(array, axes, read_calibration(file))
+        series = file.series[number]
+        length, *rest = series.shape
+        pages, odd = divmod(len(series), length)
+        if len(part) == length or odd:
+            return series.asarray()[part.start : part.stop : part.step]
+        keys = [index * pages + page for index in part for page in range(pages)]
+        return file.asarray(key=keys, series=series).reshape(len(part), *rest)
 
 
-def _read_frames(files: list[Path]) -> Stored:
-    digits = _check_numbering(files)
-    if is_picture(files[0]):
-        axes, calibration = read_picture(files[0])[1], Calibration()
-    else:
-        with _opened(files[0]) as file:
-            axes, calibration = _axes(file.series[0]), read_calibration(file)
-    if "T" in axes:
-        raise InputError(
-            f"{files[0]} is a movie of its own, not a frame. Give that file instead of its folder."
-        )
-    return Stored(stack_images(files), "T" + axes, calibration, digits)
-
-
-def _numbers(file: Path) -> list[str]:
-    return re.findall(r"\d+", file.stem)
-
-
-def _check_numbering(files: list[Path]) -> int:
-    """Make sure that the files are one evenly numbered series, and return the width of its numbers."""
-    folder = files[0].parent
-    patterns = {tuple(re.split(r"\d+", file.stem)): file.name for file in reversed(files)}
-    fields = zip(*map(_numbers, files), strict=False)
-    counter = next((values for values in fields if len(set(map(int, values))) == len(files)), None)
-    if len(patterns) > 1 or counter is None:
-        examples = sorted(patterns.values()) if len(patterns) > 1 else [file.name for file in files]
-        raise InputError(
-            f"{folder} mixes several series, such as channels or positions ({', '.join(examples[:3])}). "
-            "Put each series in a folder of its own, with one running number in its names."
-        )
-    steps = np.diff([int(number) for number in counter])
-    holes = np.flatnonzero(steps != steps.min())
-    if len(holes):
-        raise InputError(
-            f"{folder} lacks a frame between {files[holes[0]].name} and {files[holes[0] + 1].name}. "
-            "Restore it, or renumber the files."
-        )
-    return min(map(len, counter))
+def _read_series(path: Path, part: range) -> np.ndarray:
+    with _opened(path) as file:
+        return np.stack([file.series[number].asarray() for number in part])

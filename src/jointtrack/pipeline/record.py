@@ -18,6 +18,7 @@ class Recorder:
     def __init__(self, quiet: bool = False) -> None:
         self.level = logging.DEBUG if quiet else logging.INFO
         self.seconds: dict[str, float] = {}
+        self.notes: dict[str, Any] = {}  # further entries of the record
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -34,6 +35,7 @@ class Recorder:
             "versions": {"python": platform.python_version(), **versions},
             "seconds": {name: round(value, 3) for name, value in seconds.items()},
             "peak_memory_mb": _peak_memory_mb(),
+            **self.notes,
         }
 
 

@@ -1,0 +1,134 @@
+"""Label images, as segmentation programs save them: objects, classes or probabilities."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from jointtrack.core.errors import InputError
+from jointtrack.core.movie import Movie
+from jointtrack.io.axes import UNKNOWN, one_scene
+from jointtrack.io.formats import open_position
+from jointtrack.io.movie import BINARY_VALUES, LazyMovie
+
+_MOST_CLASSES = 8
+_ENOUGH_PIXELS = 1000  # to tell an image from labels
+
+log = logging.getLogger(__name__)
+
+
+def open_masks(source: Any, axes: str | None = None, position: str | int | None = None) -> LazyMovie:
+    """`axes` may be meant for the movie, so masks that name another number of axes keep their own."""
+    name, stored = open_position(source, position, labels=True)
+    if any(file.suffix.lower() in (".jpg", ".jpeg") for file in stored.files):
+        raise InputError(f"{source} is JPEG, whose compression changes labels. Save masks as PNG or TIFF.")
+    if axes is not None:
+        long = sum(length > 1 for length in stored.array.shape) - (
+            stored.digits is not None and "T" not in axes
+        )
+        axes = axes if len(axes) == long else axes.upper().replace("C", "")
+        axes = axes if len(axes) == long or UNKNOWN in stored.axes else None
+    return LazyMovie.of(source, name, stored, axes)
+
+
+def read_masks(
+    source: Any, axes: str | None = None, position: str | int | None = None, foreground: int | None = None
+) -> Movie:
+    """Label images as uint16, or uint32 if they need it.
+
+    Binary masks, classes and probabilities get a label per connected part of the foreground.
+
+    Args:
+        foreground: The class that marks cells, or the channel of their probability.
+    """
+    masks = open_masks(source, axes, position)
+    channels, name = masks.pixels(), masks.origin
+    if channels.dtype.kind == "f":
+        channels = np.nan_to_num(channels, posinf=-1, neginf=-1)
+    lowest, highest = channels.min(), channels.max()
+    fractional = channels.dtype.kind == "f" and any((frame % 1).any() for channel in channels for frame in channel)
+    if lowest < 0 or int(highest) >= 2**32 or (fractional and highest > 1):
+        raise InputError(
+            f"{name} holds {'fractional ' if fractional else ''}values from {lowest} to {highest}, "
+            "not labels. Give masks with 0 for background and a positive 32-bit whole number per object."
+        )
+    if fractional:
+        return masks.holding(_parts(_probable(channels, foreground, name)))
+    labels = _only_channel(channels, name)
+    _refuse_picture(labels[len(labels) // 2], name)
+    if foreground is None:
+        foreground = _class_of_cells(labels, int(highest), name)
+    elif not (labels == foreground).any():
+        raise InputError(
+            f"foreground={foreground} is not in {name}. Give a value from {lowest} to {highest}."
+        )
+    return masks.holding(_compact(labels, highest) if foreground is None else _parts(labels == foreground))
+
+
+def _compact(labels: np.ndarray, highest: int) -> np.ndarray:
+    return np.ascontiguousarray(labels, np.uint16 if int(highest) < 2**16 else np.uint32)
+
+
+def _parts(is_cell: np.ndarray) -> np.ndarray:
+    from scipy import ndimage
+
+    labels, counts = zip(*map(ndimage.label, is_cell), strict=True)
+    return _compact(np.stack(labels), max(counts))
+
+
+def _rim(frames: np.ndarray) -> np.ndarray:
+    """The outermost pixels, which are mostly background."""
+    return np.concatenate([frames[..., [0, -1], :].ravel(), frames[..., [0, -1]].ravel()])
+
+
+def _probable(channels: np.ndarray, foreground: int | None, name: str) -> np.ndarray:
+    if foreground is None and len(channels) <= 2:
+        foreground = int(np.argmin([_rim(channel).mean() for channel in channels]))
+        log.info(
+            "%s holds probabilities. Channel %d is taken for cells; foreground= sets it.", name, foreground
+        )
+    if foreground is None or foreground >= len(channels):
+        raise InputError(
+            f"{name} holds the probabilities of {len(channels)} class(es). Name the cells' channel, from "
+            f"foreground=0 to foreground={len(channels) - 1}."
+        )
+    return channels[foreground] > 0.5
+
+
+def _only_channel(channels: np.ndarray, name: str) -> np.ndarray:
+    shown = [0] if len(channels) == 1 else one_scene(channels, is_colour=True)
+    if len(shown) != 1:
+        raise InputError(
+            f"{name} has {len(channels)} channels or colours, not labels. Save one label image per frame, "
+            "or probabilities as real numbers from 0 to 1."
+        )
+    return channels[shown[0]]
+
+
+def _refuse_picture(frame: np.ndarray, name: str) -> None:
+    """Neighbours within an object are equal; in a picture they seldom are."""
+    left, right = frame[..., :-1], frame[..., 1:]
+    inside = (left > 0) & (right > 0)
+    if inside.sum() > _ENOUGH_PIXELS and (left != right)[inside].mean() > 0.5:
+        raise InputError(f"{name} looks like a picture, not labels. Give masks with one value per object.")
+
+
+def _class_of_cells(labels: np.ndarray, highest: int, name: str) -> int | None:
+    """The value that all cells share, or None if each has its own."""
+    shown = [frame for frame in labels if frame.any()]  # a missing frame is all 0
+    lowest = min((int(frame.min()) for frame in shown), default=0)
+    is_pair = (((frame == lowest) | (frame == highest)).all() for frame in shown)
+    if lowest in (0, highest):
+        return highest if highest in BINARY_VALUES and all(is_pair) else None
+    # With no 0, either the cells fill the frame or the background is a class too, as in ilastik.
+    if all(is_pair):
+        cells = lowest if (_rim(labels) == lowest).sum() < (_rim(labels) == highest).sum() else highest
+        log.info("%s holds two classes. Class %d is taken for cells; foreground= sets it.", name, cells)
+        return cells
+    values = np.unique(shown[0])
+    if len(values) <= _MOST_CLASSES and _parts(np.stack([shown[0] == value for value in values])).max() > 1:
+        raise InputError(
+            f"{name} holds the classes {values.tolist()}, and no 0 for background. Name the cells' class, "
+            f"as in foreground={values[-1]}."
+        )
+    return None
