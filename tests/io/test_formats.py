@@ -126,12 +126,10 @@ def czi(path, frames):
     from pylibCZIrw.czi import create_czi
 
     with create_czi(str(path.with_suffix(".czi"))) as file:
-        for scene, movie in enumerate([frames // 2, frames]):
-            for t, c in np.ndindex(len(frames), 2):
-                plane = two_channels(movie)[t, c, ..., None]
-                file.write(plane, (500 * scene, 0), {"T": t, "C": c, "Z": 0}, scene=scene)
+        for t, c in np.ndindex(len(frames), 2):
+            file.write(two_channels(frames)[t, c, ..., None], plane={"T": t, "C": c, "Z": 0})
         file.write_metadata(channel_names={0: "GFP", 1: "H2B"}, scale_x=SIZE / 1e6, scale_y=SIZE / 1e6)
-    return path.with_suffix(".czi"), {"position": 1, "channel": "H2B", "frame_interval": INTERVAL}
+    return path.with_suffix(".czi"), {"channel": "H2B", "frame_interval": INTERVAL}
 
 
 def ilastik_h5(path, frames):

@@ -29,7 +29,7 @@ def bar(label: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: None
         return
     with _lock:
-        display = _display(sys.stderr)
+        display = _display(getattr(sys.stderr, "rich_proxied_file", sys.stderr))  # rich wraps it meanwhile
         task = display.add_task(label, total=None)  # it pulses until a share is known
         display.start()
     try:

@@ -46,7 +46,9 @@ def read_masks(
     if channels.dtype.kind == "f":
         channels = np.nan_to_num(channels, posinf=-1, neginf=-1)
     lowest, highest = channels.min(), channels.max()
-    fractional = channels.dtype.kind == "f" and any((frame % 1).any() for channel in channels for frame in channel)
+    fractional = channels.dtype.kind == "f" and any(
+        (frame % 1).any() for channel in channels for frame in channel
+    )
     if lowest < 0 or int(highest) >= 2**32 or (fractional and highest > 1):
         raise InputError(
             f"{name} holds {'fractional ' if fractional else ''}values from {lowest} to {highest}, "
