@@ -1,15 +1,17 @@
 """The table of tracks.csv: a row per object and frame."""
 
-import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
+from jointtrack.analysis.measures import elongation, generations, motion
+from jointtrack.analysis.units import Units
 from jointtrack.core.groups import expand
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
-from jointtrack.detect.pieces import COUNT, TOTAL, Pieces
+from jointtrack.detect.pieces import COUNT, PRODUCTS, TOTAL, Pieces
 from jointtrack.joint.confidence import PROBABILITIES
 
 
@@ -20,7 +22,7 @@ def object_table(
     ndim: int,
     movie: Movie | None,
     columns: Mapping[str, np.ndarray],
-    pixel_size: Sequence[float] | None = None,
+    pixel_size: tuple[float, ...] | None = None,
     frame_interval: float | None = None,
 ) -> pd.DataFrame:
     """Measure every object, and add a row for each frame of a gap. Rows are sorted by track, then frame.
@@ -30,46 +32,71 @@ def object_table(
         piece: That of each node.
         lineage: The objects and their links.
         ndim: Of a frame.
-        movie: The source of `mean_intensity`, if there is one.
+        movie: The source of the intensities, if there is one.
         columns: Per node: `p_object`, `p_link`, `p_division` and `input_label`. A missing one stays empty.
         pixel_size: Per spatial axis, in µm, if known.
         frame_interval: In s, if known.
     """
-    size, centre = objects.moments[piece, COUNT].astype(np.int64), objects.centroid[piece, -ndim:]
-    track = lineage.track_ids()
-    node, back = _rows(lineage, np.argsort(track, kind="stable"))
-    gap = back > 0
+    units = Units.of_cells(ndim, pixel_size, frame_interval)
+    size, centre = objects.moments[piece, COUNT], objects.centroid[piece, -ndim:]
+    tracks = lineage.track_ids()
+    node, back = _rows(lineage, np.argsort(tracks, kind="stable"))
+    track, parent, gap = tracks[node], lineage.parent_ids()[node], back > 0
     frame = lineage.frame[node].astype(np.int64) - back
     before = lineage.predecessor[node]
     share = back / np.where(gap, lineage.frame[node] - lineage.frame[before], 1)
     position = centre[node] + share[:, None] * (centre[before] - centre[node])
 
-    def seen(values: np.ndarray, dtype: str = "float64") -> pd.Series:
-        return pd.Series(np.asarray(values)[node], dtype=dtype).mask(gap)
+    def seen(values: np.ndarray) -> np.ndarray:
+        return np.where(gap, np.nan, np.asarray(values, float)[node])
+
+    def whole(values: np.ndarray) -> pd.arrays.IntegerArray:
+        return pd.arrays.IntegerArray(np.nan_to_num(values).astype(np.int64), np.isnan(values))
 
     unknown = np.full(len(lineage), np.nan)
-    extent = "area" if ndim == 2 else "volume"
-    table = pd.DataFrame(
+    extents = units.extent(seen(size))
+    intensities = {
+        name: seen(objects.levels(frames)[piece, TOTAL] / size) for name, frames in _images(movie).items()
+    }
+    return pd.DataFrame(
         {
-            "track_id": track[node],
+            "track_id": track,
             "frame": frame,
-            **dict(zip("zyx"[-ndim:], position.T, strict=True)),
-            "parent_id": lineage.parent_ids()[node],
+            **dict(zip(units.axes, position.T, strict=True)),
+            "parent_id": parent,
             "lineage_id": lineage.lineage_ids()[node],
             "label": np.where(gap, 0, lineage.label[node]).astype(np.int64),
-            "input_label": seen(columns.get("input_label", unknown), "Int64"),
+            "input_label": whole(seen(columns.get("input_label", unknown))),
             "interpolated": gap,
             **{name: seen(columns.get(name, unknown)) for name in PROBABILITIES},
-            f"{extent}_px": seen(size, "Int64"),
+            **{name: whole(values) if name.endswith("_px") else values for name, values in extents.items()},
+            **units.time(frame),
+            **intensities,
+            "elongation": seen(elongation(_covariance(objects, piece, units))),
+            **motion(track, position, gap, units),
+            "generation": generations(track, parent),
         }
     )
-    if pixel_size is not None:
-        table[f"{extent}_um{ndim}"] = seen(size * math.prod(pixel_size))
-    if frame_interval is not None:
-        table["time_s"] = frame * float(frame_interval)
-    if movie is not None:
-        table["mean_intensity"] = seen(objects.levels(movie.frames)[piece, TOTAL] / size)
-    return table
+
+
+def _covariance(objects: Pieces, piece: np.ndarray, units: Units) -> np.ndarray:
+    axes, moments = slice(-len(units.spacing), None), objects.moments.take(piece, axis=0)
+    mean = objects.centroid[piece, axes]
+    products = moments[:, PRODUCTS].reshape(-1, 3, 3)[:, axes, axes] / moments[:, COUNT, None, None]
+    return (products - mean[:, :, None] * mean[:, None]) * np.outer(units.spacing, units.spacing)
+
+
+def _images(movie: Movie | None) -> dict[str, np.ndarray]:
+    """By the name of their column, which must also do as a file's name in tracks.geff."""
+    if movie is None:
+        return {}
+    images = {"mean_intensity": movie.frames}
+    for number, (channel, frames) in enumerate(movie.channels.items()):
+        name = "mean_intensity_" + (re.sub(r"\W+", "_", channel).strip("_")[:40] or f"c{number}")
+        while name.casefold() in map(str.casefold, images):
+            name += f"_c{number}"
+        images[name] = frames
+    return images
 
 
 def _rows(lineage: Lineage, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

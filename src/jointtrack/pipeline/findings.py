@@ -3,9 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
+from jointtrack.analysis.sampled import sample_tables
+from jointtrack.analysis.summary import Summary
 from jointtrack.analysis.table import object_table
+from jointtrack.analysis.units import Units
 from jointtrack.core.movie import Movie
 from jointtrack.pipeline.cells import Tracked
 
@@ -22,5 +26,18 @@ def measure(tracked: Tracked, source: Movie, movie: Movie | None) -> pd.DataFram
     return object_table(*cells, len(source.shape), movie, tracked.columns, *calibration)
 
 
+def summarise(result: "Result") -> Summary:
+    source = result.source
+    units = Units.of_cells(len(source.shape), source.pixel_size, source.frame_interval)
+    samples = sample_tables(result.samples(), result.table, units, source.shape, result.config["border"])
+    return Summary(result.table, units, np.arange(len(result.masks)), samples)
+
+
+def write_summary(folder: Path, summary: Summary) -> None:
+    summary.tracks.round(4).to_csv(folder / "track_summary.csv", index=False)
+    summary.frames.round(4).to_csv(folder / "frame_summary.csv", index=False)
+
+
 def write_findings(folder: Path, result: "Result") -> None:
     result.table.round(4).to_csv(folder / "tracks.csv", index=False)
+    write_summary(folder, summarise(result))

@@ -5,17 +5,18 @@ part of that box, stretched along one direction and slowly bent.
 """
 
 import math
+from numbers import Real
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.simulate.body import Waves, ball_size
 from jointtrack.simulate.render import SMALLEST_SHARE, annotate, expose
 from jointtrack.simulate.settings import Settings
 
-_ASPECT = 2.2  # a typical cell's length over its width
 _BEND, _BEND_FREQUENCY = 0.45, 0.35  # in cell diameters, and per cell diameter
 _PERSISTENCE = 0.8
 _PUSH = 0.15  # the share of their overlap by which two centres part in a frame
@@ -50,8 +51,14 @@ def monolayer(
     speed: float = 1.5,
     texture: float = 0.2,
     noise: float = 4.0,
+    aspect: float = 2.2,
 ) -> tuple[Movie, Truth]:
-    """No cell divides, and the masks meet in the middle of the lines. Arguments are as in `Settings`."""
+    """No cell divides, and the masks meet in the middle of the lines.
+
+    `aspect` is how far the layer is stretched along one direction. Other arguments are as in `Settings`.
+    """
+    if not (isinstance(aspect, Real) and 1 <= float(aspect) <= 10):
+        raise InputError(f"aspect={aspect} cannot be simulated. Give a number from 1 to 10.")
     settings = Settings().override(
         shape=shape, frames=frames, diameter=diameter, speed=speed, texture=texture, noise=noise
     )
@@ -59,7 +66,7 @@ def monolayer(
     field = np.indices(shape).reshape(ndim, -1).T * settings.spacing / diameter
     along = np.append(np.zeros(ndim - 2), rng.normal(size=2))
     along /= np.linalg.norm(along)
-    squeeze = _ASPECT ** (1 / ndim) * (np.eye(ndim) - (1 - 1 / _ASPECT) * np.outer(along, along))
+    squeeze = aspect ** (1 / ndim) * (np.eye(ndim) - (1 - 1 / aspect) * np.outer(along, along))
     box = np.ptp(field @ squeeze, axis=0) + 2 + 8 * _BEND  # so that no cell is seen twice
     bends = [Waves.draw(rng, 6, ndim, _BEND_FREQUENCY) for _ in range(ndim)]
     grain, lines = Waves.draw(rng, 14, ndim, 7.0), Waves.draw(rng, 10, ndim, 2.5)

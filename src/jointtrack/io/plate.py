@@ -1,0 +1,92 @@
+"""Which movie belongs to which group, from a table such as plate.csv."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from jointtrack.core.errors import InputError
+from jointtrack.io.sheet import read_sheet
+
+_GROUP_HEADINGS = ("group", "treatment", "condition")
+_EXTENSION = r"(\.ome)?\.(tiff?|zarr|nd2|czi|lif|csv|tsv)$"
+
+
+def read_groups(source: Path | pd.DataFrame, names: Collection[str]) -> dict[str, str]:
+    """The group of each listed movie, in the table's order.
+
+    The movies' column is the one that holds their `names`, whatever its heading, or if it has none.
+    """
+    where, sheet = (source, read_sheet(source)) if isinstance(source, Path) else ("The table of groups", source)
+    headings = ["" if str(name).startswith("Unnamed: ") else name for name in sheet.columns]
+    cells = pd.DataFrame([headings, *sheet.to_numpy(object).tolist()], dtype=object).fillna("").map(_tidy)
+    find = _finder(names)
+    found = cells.map(find).notna()
+    if not found.any(axis=None):
+        raise InputError(
+            f"{where} names none of the results ({_some(names)}). Give a row for each movie, with the "
+            "columns movie and group."
+        )
+    # A column of replicates or row numbers may pass for movies that are named by number.
+    movie = cells.map(find).nunique().add(cells.eq("movie").any() * len(names)).idxmax()
+    first = found[movie].idxmax()
+    heading, group = _group_column(cells.drop(columns=movie), first, str(where))
+    rows = cells.loc[heading + 1 :, [movie, group]].itertuples(index=False)
+    return assign_groups([row for row in rows if any(row)], names, str(where))
+
+
+def assign_groups(rows: Iterable[tuple[str, str]], names: Collection[str], where: str) -> dict[str, str]:
+    """From pairs of movie and group. Groups that differ only in letter case or spaces are one."""
+    find, groups = _finder(names), dict[str, str]()
+    spellings: dict[str, str] = {}
+    for movie, group in rows:
+        name, group = find(movie), spellings.setdefault(_tidy(group).casefold(), _tidy(group))
+        if name is None:
+            raise InputError(
+                f"{where} lists the movie '{movie}', which is not among the results ({_some(names)}). "
+                "Track it, or correct or remove that row."
+            )
+        if not group:
+            raise InputError(f"{where} gives '{movie}' no group. Fill that in, or remove the row.")
+        if groups.setdefault(name, group) != group:
+            raise InputError(f"{where} puts '{movie}' in both {groups[name]} and {group}. Keep one row.")
+    return groups
+
+
+def _group_column(cells: pd.DataFrame, first: int, where: str) -> tuple[int, int]:
+    """The row of the headings (-1 if there is none) and the column. `first` is the first row with a movie."""
+    above = cells[:first].map(str.casefold)
+    for word in _GROUP_HEADINGS:
+        rows, columns = above.isin([word, f"{word}s"]).to_numpy().nonzero()
+        if len(rows):
+            return rows[-1], cells.columns[columns[-1]]
+    filled = cells.columns[(cells[first:] != "").any()]
+    if len(filled) != 1:
+        raise InputError(
+            f"{where} has {len(filled)} columns beside the movies' and none is headed group. "
+            "Give that heading to the column of the groups."
+        )
+    return min(above.index[above[filled[0]] != ""], default=-1), filled[0]
+
+
+def _finder(names: Collection[str]) -> Callable[[str], str | None]:
+    """Finds a result by its name or its movie's file. `a01` may stand for `A1`, unless it could be another."""
+
+    def loose(name: str) -> str:
+        stem = re.sub(_EXTENSION, "", re.split(r"[\\/]", _tidy(name).rstrip("\\/"))[-1].casefold())
+        return re.sub(r"(?<![\d.])0+(?=\d)", "", stem.removeprefix("'"))
+
+    alike: dict[str, str | None] = {}
+    for name in names:
+        alike[loose(name)] = None if loose(name) in alike else name
+    return lambda cell: cell if cell in names else alike.get(loose(cell))
+
+
+def _tidy(cell: object) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(cell)).split())
+
+
+def _some(names: Collection[str]) -> str:
+    return ", ".join(list(names)[:4]) + (", ..." if len(names) > 4 else "")
