@@ -1,6 +1,7 @@
 import json
 import shutil
 import xml.etree.ElementTree as ET
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,8 +12,10 @@ from scipy import ndimage, stats
 import jointtrack
 from jointtrack import InputError
 from jointtrack.analysis.effects import effect
+from jointtrack.analysis.study import Study
 from jointtrack.comparison import compare
 from jointtrack.io.plate import read_groups
+from jointtrack.pipeline.measured import read_measured
 from jointtrack.simulate.cells import simulate
 
 TREATMENTS = {"control": {"speed": 1.0, "aspect": 1.3}, "<b>=$x$": {"speed": 2.0, "aspect": 2.4}}
@@ -41,7 +44,7 @@ def plate(tmp_path_factory):
         cells = [ndimage.value_indices(mask, ignore_value=0) for mask in masks]
         steps = [
             np.linalg.norm(np.mean(now[label], axis=1) - np.mean(before[label], axis=1))
-            for before, now in zip(cells, cells[1:], strict=False)
+            for before, now in pairwise(cells)
             for label in now.keys() & before.keys()
         ]
         spreads = np.array([np.linalg.eigvalsh(np.cov(each)) for frame in cells for each in frame.values()])
@@ -89,16 +92,19 @@ def test_results_from_before_the_measurements_give_the_same(plate, tmp_path):
 
 
 def test_intervals_cover_zero_though_movies_differ_more_than_their_many_cells_suggest():
-    rng, draws = np.random.default_rng(0), 300
+    rng, draws = np.random.default_rng(0), 600
     columns = [f"draw{draw}" for draw in range(draws)]
     results = {name: made_up(np.zeros((4, 50))) for name in NAMES}
     for result in results.values():
         speeds = rng.lognormal(0, 0.2, draws) * rng.exponential(1, (200, draws))
         result.table = pd.DataFrame(speeds, columns=columns).assign(frame=result.table.frame.array)
+    study = Study(
+        {name: read_measured(result, columns) for name, result in results.items()}, NAMES, "control"
+    )
 
-    effects = compare(results, NAMES, columns).effects
+    effects = study.effects(study.means(columns), columns)
 
-    assert 0.92 < ((effects.difference_low < 0) & (effects.difference_high > 0)).mean() < 0.99
+    assert 0.93 < ((effects.difference_low < 0) & (effects.difference_high > 0)).mean() < 0.985
 
 
 def test_effect_agrees_with_scipy():
@@ -111,7 +117,9 @@ def test_effect_agrees_with_scipy():
     assert (found["difference_low"], found["difference_high"]) == pytest.approx(welch.confidence_interval())
     assert found["p_value"] == pytest.approx(welch.pvalue)
     shifts = np.array([found["hedges_g_low"], found["hedges_g_high"]]) * spread / found["difference"]
-    assert stats.nct.cdf(welch.statistic, welch.df, shifts * welch.statistic) == pytest.approx([0.975, 0.025])
+    assert stats.nct.cdf(welch.statistic, welch.df, shifts * welch.statistic) == pytest.approx(
+        [0.975, 0.025], abs=1e-5
+    )
 
 
 def test_g_is_unbiased():

@@ -1,4 +1,4 @@
-"""Comparing groups of movies (5.4.1). It stands apart from `api` because it needs neither PyTorch nor numba."""
+"""Comparing groups of movies (5.4.1). It stands apart from `api`, since it needs no PyTorch or numba."""
 
 import logging
 import os
@@ -47,7 +47,9 @@ class Comparison:
         from jointtrack.analysis.figure import comparison_svg  # matplotlib is slow to import
 
         return {
-            str(name): comparison_svg(str(name), self.movies, self.curves[self.curves["measure"] == name], rows)
+            str(name): comparison_svg(
+                str(name), self.movies, self.curves[self.curves["measure"] == name], rows
+            )
             for name, rows in self.series.groupby("measure", sort=False)
         }
 
@@ -55,7 +57,9 @@ class Comparison:
         lines = []
         for row in self.effects.to_dict("records"):
             interval = "95%: {difference_low:+.3g} to {difference_high:+.3g}"
-            line = "{measure}, {group} against {control}: {mean:.4g} - {control_mean:.4g} = {difference:+.3g} ("
+            line = (
+                "{measure}, {group} against {control}: {mean:.4g} - {control_mean:.4g} = {difference:+.3g} ("
+            )
             line += "no interval" if pd.isna(row["difference_low"]) else interval
             lines.append((line + "; {movies} and {control_movies} movies)").format_map(row))
         return "\n".join(lines) or f"{len(self.movies)} movies in one group"

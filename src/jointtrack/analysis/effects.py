@@ -18,8 +18,8 @@ def effect(group: np.ndarray, control: np.ndarray) -> dict[str, float]:
 
         g = J(df) (mean₁ − mean₀) / √((s₁² + s₀²) / 2)
 
-    J undoes the bias of small groups. The interval of g inverts the noncentral t distribution (Delacre et al.,
-    2021). All that needs a spread is NaN for a group of one, or if no value differs within either group.
+    J undoes the bias of small groups. The interval of g inverts the noncentral t distribution.
+    All that needs a spread is NaN for a group of one, or if no value differs within either group.
     """
     mean, base = (values.mean() if len(values) else np.nan for values in (group, control))
     difference, sizes = mean - base, np.array([len(group), len(control)])

@@ -44,14 +44,18 @@ def comparison_svg(column: str, movies: pd.DataFrame, curves: pd.DataFrame, seri
             over_time.fill_between(time, curve["low"], curve["high"], color=colour, alpha=0.13, lw=0)
             over_time.plot(time, curve["mean"], color=colour, lw=2, marker="o" if len(curve) == 1 else "")
             values = movies.loc[movies["group"] == group, column].dropna()
-            dots.plot(place + np.linspace(-0.25, 0, len(values)), values, "o", color=colour, ms=4.5, alpha=0.7)
+            dots.plot(
+                place + np.linspace(-0.25, 0, len(values)), values, "o", color=colour, ms=4.5, alpha=0.7
+            )
             half = float(margin(values.std(), len(values)))
             dots.errorbar(place + 0.18, values.mean(), half, fmt="_", color=colour, ms=11, mew=2, lw=1.2)
         end = movies[f"until{clock.removeprefix('time')}"].max()
         if series[clock].max() > end:
             over_time.axvline(end / scale, color="0.5", lw=0.8, ls=":")
         quantity, measured_in = caption(column)
-        over_time.set(xlabel=f"Time ({unit})", ylabel=f"{quantity} ({measured_in})" if measured_in else quantity)
+        over_time.set(
+            xlabel=f"Time ({unit})", ylabel=f"{quantity} ({measured_in})" if measured_in else quantity
+        )
         over_time.set_title("Each movie, and the group's mean with its 95% interval", loc="left", size=9)
         dots.set_title("A dot per movie", loc="left", size=9)
         dots.set_xticks(range(len(groups)), [textwrap.fill(group, 11, max_lines=4) for group in groups])

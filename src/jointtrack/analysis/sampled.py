@@ -71,6 +71,6 @@ def _nearest_track(
     table: pd.DataFrame, units: Units, frame: np.ndarray, position: np.ndarray, reach: np.ndarray
 ) -> np.ndarray:
     apart = 2 * reach.max(initial=1)  # so that another frame is never within reach
-    reported = np.column_stack([table["frame"] * apart, table[list(units.axes)] * units.spacing])
+    reported = np.column_stack([table["frame"] * apart, table[list(units.axes)].to_numpy() * units.spacing])
     far, row = KDTree(reported, balanced_tree=False).query(np.column_stack([frame * apart, position]))
     return np.where(far <= reach, table["track_id"].to_numpy()[row], 0)

@@ -92,11 +92,16 @@ class Study:
     def effects(self, means: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
         rows = []
         for column in columns:
-            values = {str(name): each.dropna().to_numpy() for name, each in means[column].groupby(means["group"], sort=False)}
+            values = {
+                str(name): each.dropna().to_numpy()
+                for name, each in means[column].groupby(means["group"], sort=False)
+            }
             control = values.pop(self.control)
             for name, group in values.items():
                 about = {"measure": column, "group": name, "control": self.control}
-                rows.append({**about, "movies": len(group), "control_movies": len(control), **effect(group, control)})
+                rows.append(
+                    {**about, "movies": len(group), "control_movies": len(control), **effect(group, control)}
+                )
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["measure", "group", "control"])
 
     def series(self, columns: list[str]) -> pd.DataFrame:
@@ -107,9 +112,13 @@ class Study:
                 values, width = movie.values(column), self._steps.max()
                 if column not in movie.frames:
                     width = max(width, self._ends.min() / _TRACK_BINS)
-                binned = values.groupby(np.floor(values.index * self._steps[name] / width + 0.5) * width).mean()
+                binned = values.groupby(
+                    np.floor(values.index * self._steps[name] / width + 0.5) * width
+                ).mean()
                 about = {"measure": column, "group": self.groups[name], "movie": name}
-                parts.append(pd.DataFrame({**about, f"time_{self._unit}": binned.index, "value": binned.array}))
+                parts.append(
+                    pd.DataFrame({**about, f"time_{self._unit}": binned.index, "value": binned.array})
+                )
         return pd.concat(parts, ignore_index=True)
 
     def curves(self, series: pd.DataFrame) -> pd.DataFrame:
@@ -119,7 +128,9 @@ class Study:
         shared = series[series[time] <= ends[series["group"]].to_numpy()]
         found = shared.groupby(["measure", "group", time])["value"].agg(["size", "mean", "std"]).reset_index()
         half = margin(found.pop("std"), found["size"])
-        return found.rename(columns={"size": "movies"}).assign(low=found["mean"] - half, high=found["mean"] + half)
+        return found.rename(columns={"size": "movies"}).assign(
+            low=found["mean"] - half, high=found["mean"] + half
+        )
 
     def notes(self, means: pd.DataFrame, columns: list[str]) -> list[str]:
         notes, ends = [], self._ends
@@ -134,7 +145,9 @@ class Study:
                 "longer interval, so speeds may differ for that reason alone."
             )
         if single := [str(name) for name, size in means.groupby("group").size().items() if size == 1]:
-            notes.append(f"One movie says nothing of how movies vary, so no interval for {', '.join(single)}.")
+            notes.append(
+                f"One movie says nothing of how movies vary, so no interval for {', '.join(single)}."
+            )
         for column in columns:
             if lacking := list(means["movie"][means[column].isna()]):
                 notes.append(f"No value of {column} in {', '.join(lacking)}.")

@@ -19,7 +19,9 @@ def read_groups(source: Path | pd.DataFrame, names: Collection[str]) -> dict[str
 
     The movies' column is the one that holds their `names`, whatever its heading, or if it has none.
     """
-    where, sheet = (source, read_sheet(source)) if isinstance(source, Path) else ("The table of groups", source)
+    where, sheet = (
+        (source, read_sheet(source)) if isinstance(source, Path) else ("The table of groups", source)
+    )
     headings = ["" if str(name).startswith("Unnamed: ") else name for name in sheet.columns]
     cells = pd.DataFrame([headings, *sheet.to_numpy(object).tolist()], dtype=object).fillna("").map(_tidy)
     find = _finder(names)
@@ -72,7 +74,7 @@ def _group_column(cells: pd.DataFrame, first: int, where: str) -> tuple[int, int
 
 
 def _finder(names: Collection[str]) -> Callable[[str], str | None]:
-    """Finds a result by its name or its movie's file. `a01` may stand for `A1`, unless it could be another."""
+    """Finds a result by its name or its movie's file. `a01` may stand for `A1`, if for no other."""
 
     def loose(name: str) -> str:
         stem = re.sub(_EXTENSION, "", re.split(r"[\\/]", _tidy(name).rstrip("\\/"))[-1].casefold())

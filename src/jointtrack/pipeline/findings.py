@@ -1,11 +1,15 @@
 """What people read of a result: its tables and its report."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from jointtrack.analysis.report.decisions import least_certain
+from jointtrack.analysis.report.page import Report
+from jointtrack.analysis.report.pictures import Footage
 from jointtrack.analysis.sampled import sample_tables
 from jointtrack.analysis.summary import Summary
 from jointtrack.analysis.table import object_table
@@ -15,6 +19,8 @@ from jointtrack.pipeline.cells import Tracked
 
 if TYPE_CHECKING:
     from jointtrack.pipeline.result import Result
+
+_HEADLINE_SCORES = ("TRA", "SEG", "alpha", "beta")
 
 
 def measure(tracked: Tracked, source: Movie, movie: Movie | None) -> pd.DataFrame:
@@ -33,11 +39,24 @@ def summarise(result: "Result") -> Summary:
     return Summary(result.table, units, np.arange(len(result.masks)), samples)
 
 
-def write_summary(folder: Path, summary: Summary) -> None:
-    summary.tracks.round(4).to_csv(folder / "track_summary.csv", index=False)
-    summary.frames.round(4).to_csv(folder / "frame_summary.csv", index=False)
-
-
 def write_findings(folder: Path, result: "Result") -> None:
     result.table.round(4).to_csv(folder / "tracks.csv", index=False)
-    write_summary(folder, summarise(result))
+    footage = Footage(result.movie and result.movie.frames, result.masks)
+    name = movie_name(result.source, result.config)
+    review = least_certain(result.table)
+    write_report(folder, Report(name, "cell", summarise(result), footage, review, facts(result.scores)))
+
+
+def write_report(folder: Path, report: Report) -> None:
+    """The page, and the two tables that it sums up."""
+    report.summary.tracks.round(4).to_csv(folder / "track_summary.csv", index=False)
+    report.summary.frames.round(4).to_csv(folder / "frame_summary.csv", index=False)
+    report.write(folder / "report.html")
+
+
+def movie_name(movie: Movie | None, config: Mapping[str, Any]) -> str:
+    return (movie and movie.name) or Path(config["input"] or "Unnamed movie").name
+
+
+def facts(scores: Mapping[str, float] | None) -> dict[str, str]:
+    return {name: f"{value:.3f}" for name, value in (scores or {}).items() if name in _HEADLINE_SCORES}

@@ -10,40 +10,28 @@ import numpy as np
 import pandas as pd
 
 from jointtrack.analysis.diffusion import Diffusion, diffusion
+from jointtrack.analysis.measures import measured, motion
+from jointtrack.analysis.report.decisions import least_certain
+from jointtrack.analysis.report.page import Report
+from jointtrack.analysis.report.pictures import Footage
+from jointtrack.analysis.summary import Summary
+from jointtrack.analysis.units import Units
+from jointtrack.core.movie import Movie
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.geff import write_geff
 from jointtrack.io.isbi import ISBI, write_isbi
 from jointtrack.io.sheet import write_sheet
 from jointtrack.particles.graph import NONE
 from jointtrack.particles.tracker import Tracked
+from jointtrack.pipeline.findings import facts, movie_name, write_report
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import spare_sources
-
-
-@dataclass(frozen=True)
-class Units:
-    """
-    Attributes:
-        spacing: Of the reported coordinates along each axis, in units of that along x.
-        size: Of that unit, in µm, if known.
-        interval: Between frames, in s, if known.
-        name: Of the coordinates' unit: `pixel`, unless a table has its own and no pixel size is given.
-    """
-
-    spacing: tuple[float, ...]
-    size: float | None
-    interval: float | None
-    name: str = "pixel"
-
-    @property
-    def axes(self) -> str:
-        return "zyx"[-len(self.spacing) :]
 
 
 def particle_table(tracked: Tracked, units: Units, measurements: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """The table of tracks.csv. `measurements` are per point, and stay empty in a gap."""
     found = tracked.trajectories
-    gap = found.point == NONE
+    gap, position = found.point == NONE, found.position / units.spacing
     per_point = {"p_object": tracked.p_object, "p_link": tracked.p_link}
 
     def seen(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -53,7 +41,7 @@ def particle_table(tracked: Tracked, units: Units, measurements: Mapping[str, np
         {
             "track_id": found.track,
             "frame": found.frame,
-            **dict(zip(units.axes, (found.position / units.spacing).T, strict=True)),
+            **dict(zip(units.axes, position.T, strict=True)),
             "parent_id": 0,
             "lineage_id": found.track,
             "label": 0,
@@ -61,8 +49,9 @@ def particle_table(tracked: Tracked, units: Units, measurements: Mapping[str, np
             "interpolated": gap,
             **seen(per_point),
             "p_division": np.where(gap, np.nan, 0.0),
-            **({} if units.interval is None else {"time_s": found.frame * units.interval}),
+            **units.time(found.frame),
             **seen(measurements),
+            **motion(found.track, position, gap, units),
         }
     )
 
@@ -88,6 +77,7 @@ class ParticleResult:
         table: A row per particle and frame, as in tracks.csv. The first `own` columns are not the user's.
         estimates: What was read from the input itself: the look of the spots, and the model's parameters.
         scores: Against the truth, if that was given.
+        movie: If the input was one.
     """
 
     table: pd.DataFrame
@@ -97,7 +87,25 @@ class ParticleResult:
     scores: dict[str, float] | None
     config: dict[str, Any]
     recorder: Recorder
+    movie: Movie | None = None
     masks: None = None
+
+    @cached_property
+    def _summary(self) -> Summary:
+        """A table's frames are those that hold a particle, since its numbers may lie far apart."""
+        table = self.table.iloc[:, : self.own]
+        frames = np.arange(len(self.movie.frames)) if self.movie else np.unique(table["frame"])
+        return Summary(table, self.units, frames if len(frames) else np.arange(1))
+
+    @property
+    def track_summary(self) -> pd.DataFrame:
+        """A row per track, as in track_summary.csv."""
+        return self._summary.tracks
+
+    @property
+    def frame_summary(self) -> pd.DataFrame:
+        """A row per frame, as in frame_summary.csv."""
+        return self._summary.frames
 
     @cached_property
     def _diffusion(self) -> Diffusion:
@@ -141,6 +149,15 @@ class ParticleResult:
         interval = "" if np.isnan(found["low"]) else " (95%: {low:.4g} to {high:.4g})"
         return f"{counts}, D = {{coefficient:.4g}} {{unit}}{interval}".format(**found)
 
+    def _report(self) -> Report:
+        found, summary = self.diffusion, self._summary
+        diffuses = np.isfinite(found["coefficient"])
+        shown = {"diffusion coefficient": "{coefficient:.3g} {unit}".format(**found)} if diffuses else {}
+        name, footage = movie_name(self.movie, self.config), Footage(self.movie and self.movie.frames, None)
+        return Report(
+            name, "particle", summary, footage, least_certain(summary.table), shown | facts(self.scores)
+        )
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a result folder. Only an earlier result is ever replaced, and only with `overwrite`."""
         spare_sources(folder, self.config)
@@ -148,11 +165,12 @@ class ParticleResult:
             with self.recorder.stage("write"):
                 own = self.table.iloc[:, : self.own]
                 # The positions in a user's table stay as they were given.
-                rounded = own.columns if "amplitude" in own else ["p_object", "p_link"]
+                rounded = own.columns if "amplitude" in own else ["p_object", "p_link", *measured(own)]
                 write_sheet(partial / "tracks.csv", self.table.round(dict.fromkeys(rounded, 4)))
                 write_sheet(partial / "msd.csv", self.msd)
                 write_isbi(partial / ISBI, own)
                 write_geff(partial / "tracks.geff", own, self.units.name)
+                write_report(partial, self._report())
             scores = {} if self.scores is None else {"scores": self.scores}
             found = {
                 "position_unit": self.units.name,
