@@ -110,22 +110,17 @@ def test_intervals_cover_zero_though_movies_differ_more_than_their_many_cells_su
 def test_effect_agrees_with_scipy():
     group, control = np.array([3.1, 4.5, 5.9, 4.4]), np.array([2.0, 2.6, 2.1])
     welch = stats.ttest_ind(group, control, equal_var=False)
-    spread = np.sqrt((group.var(ddof=1) + control.var(ddof=1)) / 2)
+    spread = np.sqrt((3 * group.var(ddof=1) + 2 * control.var(ddof=1)) / 5)
 
     found = effect(group, control)
 
     assert (found["difference_low"], found["difference_high"]) == pytest.approx(welch.confidence_interval())
     assert found["p_value"] == pytest.approx(welch.pvalue)
+    assert found["hedges_g"] == pytest.approx((1 - 3 / (4 * 5 - 1)) * found["difference"] / spread, rel=0.002)
     shifts = np.array([found["hedges_g_low"], found["hedges_g_high"]]) * spread / found["difference"]
     assert stats.nct.cdf(welch.statistic, welch.df, shifts * welch.statistic) == pytest.approx(
         [0.975, 0.025], abs=1e-5
     )
-
-
-def test_g_is_unbiased():
-    draws = np.random.default_rng(0).normal(size=(1000, 2, 4))
-
-    assert np.mean([effect(one + 2, other)["hedges_g"] for one, other in draws]) == pytest.approx(2, abs=0.1)
 
 
 def test_longer_or_more_densely_imaged_movie_shows_no_effect_of_a_trend():
@@ -184,7 +179,7 @@ def test_plate_is_read_as_people_save_it(text, tmp_path):
         ("movie,group\nA,a\nB,\n", "'B' no group"),
         ("movie,group\nA,a\nA,b\n", "both a and b"),
         ("movie,drug,dose\nA,a,1\n", "none is headed group"),
-        ("movie,group\nY,a\n", "names none of the results"),
+        ("movie,group\nY,x\n", "names none of the results"),
     ],
 )
 def test_doubtful_plate_is_refused(text, message, tmp_path):

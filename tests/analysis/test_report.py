@@ -105,7 +105,7 @@ def test_a_name_stays_text(opened, linked):
 
 def test_a_doubtful_particle_is_shown_and_leads_to_its_frame(opened):
     movie = simulate_particles("vesicle", Recording(snr=4, frames=8, shape=(128, 128)))[0]
-    result = jointtrack.track(movie, tracker="particles")
+    result = replace(jointtrack.track(movie, tracker="particles"), movie=movie)
     row = result.table.query("frame == 5 and not interpolated").index[0]
     result.table[["p_object", "p_link"]] = 1.0
     result.table.loc[row, "p_object"] = 0.25

@@ -16,9 +16,9 @@ def margin(deviation: ArrayLike, count: ArrayLike) -> np.ndarray:
 def effect(group: np.ndarray, control: np.ndarray) -> dict[str, float]:
     """The difference of two means with Welch's interval, and Hedges' g.
 
-        g = J(df) (mean₁ − mean₀) / √((s₁² + s₀²) / 2)
+        g = J(n₁ + n₀ − 2) (mean₁ − mean₀) / s,   for the pooled standard deviation s
 
-    J undoes the bias of small groups. The interval of g inverts the noncentral t distribution.
+    J undoes the bias of small groups. The interval of g inverts the noncentral distribution of Welch's t.
     All that needs a spread is NaN for a group of one, or if no value differs within either group.
     """
     mean, base = (values.mean() if len(values) else np.nan for values in (group, control))
@@ -26,11 +26,11 @@ def effect(group: np.ndarray, control: np.ndarray) -> dict[str, float]:
     variances = np.array([values.var(ddof=1) if len(values) > 1 else np.nan for values in (group, control)])
     if np.sqrt(variances.sum()) <= 1e-12 * abs(base):
         variances[:] = np.nan
-    error, spread = np.sqrt((variances / sizes).sum()), np.sqrt(variances.mean())
+    error, pooled_df = np.sqrt((variances / sizes).sum()), max(sizes.sum() - 2, 1)
     df = error**4 / ((variances / sizes) ** 2 / (sizes - 1)).sum()
     t, half = difference / error, special.stdtrit(df, _UPPER) * error
-    spread_df = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    unbias = special.poch((spread_df - 1) / 2, 0.5) / np.sqrt(spread_df / 2)
+    spread = np.sqrt(variances @ (sizes - 1) / pooled_df)
+    unbias = special.poch((pooled_df - 1) / 2, 0.5) / np.sqrt(pooled_df / 2)
     g_low, g_high = special.nctdtrinc(df, [_UPPER, 1 - _UPPER], t) * error / spread
     return {
         "mean": mean,

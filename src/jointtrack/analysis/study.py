@@ -124,7 +124,7 @@ class Study:
     def curves(self, series: pd.DataFrame) -> pd.DataFrame:
         """A group's curve ends with its shortest movie, since it would jump as movies drop out."""
         time = f"time_{self._unit}"
-        ends = self._ends.groupby(dict(self.groups)).min() + self._steps.max() / 2
+        ends = self._ends.groupby(pd.Series(self.groups)).min() + self._steps.max() / 2
         shared = series[series[time] <= ends[series["group"]].to_numpy()]
         found = shared.groupby(["measure", "group", time])["value"].agg(["size", "mean", "std"]).reset_index()
         half = margin(found.pop("std"), found["size"])

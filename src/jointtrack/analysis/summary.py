@@ -40,7 +40,7 @@ class Summary:
     def frames(self) -> pd.DataFrame:
         """A row per frame. A cell in a gap of its track is counted, but not measured."""
         numbers = self.frame_numbers
-        means = self._with_intervals(lambda table: frame_means(table, numbers, measured(table)))
+        means = self._with_intervals(lambda table: frame_means(table, numbers, measured(table.columns)))
         mothers = self._last["frame"][self._divides]
         divisions = mothers.value_counts().reindex(numbers, fill_value=0).to_numpy()
         return pd.DataFrame({"frame": numbers, **self.units.time(numbers), "divisions": divisions, **means})
@@ -57,7 +57,7 @@ class Summary:
         travelled = np.cumsum(distance(position, np.roll(position, 1, axis=0)))
 
         def means(table: pd.DataFrame) -> pd.DataFrame:
-            columns = [name for name in measured(table) if not name.startswith("displacement")]
+            columns = [name for name in measured(table.columns) if not name.startswith("displacement")]
             return table[columns].astype(float).groupby(table["track_id"].to_numpy()).mean().reindex(track)
 
         return pd.DataFrame(
@@ -92,7 +92,7 @@ class Summary:
 
     def _with_intervals(self, means_of: Callable[[pd.DataFrame], pd.DataFrame]) -> dict[str, np.ndarray]:
         """The samples' cells have no final outlines, so only their spread is used, around our own means."""
-        margin = margins([means_of(sample) for sample in self.samples]) if self.samples else {}
+        margin = margins([means_of(sample) for sample in self.samples]) if self.samples else pd.DataFrame()
         columns = {}
         for name, values in means_of(self.table).items():
             mean = column_of_mean(str(name))

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from jointtrack.core.errors import InputError
@@ -23,20 +24,20 @@ def read_groups(source: Path | pd.DataFrame, names: Collection[str]) -> dict[str
         (source, read_sheet(source)) if isinstance(source, Path) else ("The table of groups", source)
     )
     headings = ["" if str(name).startswith("Unnamed: ") else name for name in sheet.columns]
-    cells = pd.DataFrame([headings, *sheet.to_numpy(object).tolist()], dtype=object).fillna("").map(_tidy)
-    find = _finder(names)
-    found = cells.map(find).notna()
-    if not found.any(axis=None):
+    cells = np.vectorize(_tidy, [object])(np.vstack([headings, sheet.astype(object).fillna("")]))
+    found = np.vectorize(_finder(names), [object])(cells)
+    if not found.astype(bool).any():
         raise InputError(
             f"{where} names none of the results ({_some(names)}). Give a row for each movie, with the "
             "columns movie and group."
         )
-    # A column of replicates or row numbers may pass for movies that are named by number.
-    movie = cells.map(find).nunique().add(cells.eq("movie").any() * len(names)).idxmax()
-    first = found[movie].idxmax()
-    heading, group = _group_column(cells.drop(columns=movie), first, str(where))
-    rows = cells.loc[heading + 1 :, [movie, group]].itertuples(index=False)
-    return assign_groups([row for row in rows if any(row)], names, str(where))
+    # Row numbers may pass for movies that are named by number, so a heading counts for more.
+    is_headed = (np.strings.lower(cells.astype(str)) == "movie").any(axis=0)
+    movie = int(np.argmax(is_headed if is_headed.any() else [len({*named, None}) for named in found.T]))
+    others, first = np.delete(cells, movie, axis=1), np.append(found[:, movie].astype(bool), True).argmax()
+    heading, group = _group_column(others, int(first), str(where))
+    rows = zip(cells[heading + 1 :, movie], others[heading + 1 :, group], strict=True)
+    return assign_groups(filter(any, rows), names, str(where))
 
 
 def assign_groups(rows: Iterable[tuple[str, str]], names: Collection[str], where: str) -> dict[str, str]:
@@ -57,20 +58,20 @@ def assign_groups(rows: Iterable[tuple[str, str]], names: Collection[str], where
     return groups
 
 
-def _group_column(cells: pd.DataFrame, first: int, where: str) -> tuple[int, int]:
+def _group_column(cells: np.ndarray, first: int, where: str) -> tuple[int, int]:
     """The row of the headings (-1 if there is none) and the column. `first` is the first row with a movie."""
-    above = cells[:first].map(str.casefold)
+    above = np.strings.lower(cells[:first].astype(str))
     for word in _GROUP_HEADINGS:
-        rows, columns = above.isin([word, f"{word}s"]).to_numpy().nonzero()
+        rows, columns = np.isin(above, [word, f"{word}s"]).nonzero()
         if len(rows):
-            return rows[-1], cells.columns[columns[-1]]
-    filled = cells.columns[(cells[first:] != "").any()]
+            return rows[-1], columns[-1]
+    filled = np.flatnonzero((cells[first:] != "").any(axis=0))
     if len(filled) != 1:
         raise InputError(
             f"{where} has {len(filled)} columns beside the movies' and none is headed group. "
             "Give that heading to the column of the groups."
         )
-    return min(above.index[above[filled[0]] != ""], default=-1), filled[0]
+    return min(np.flatnonzero(above[:, filled[0]] != "").tolist(), default=-1), filled[0]
 
 
 def _finder(names: Collection[str]) -> Callable[[str], str | None]:

@@ -41,7 +41,7 @@ def summarise(result: "Result") -> Summary:
 
 def write_findings(folder: Path, result: "Result") -> None:
     result.table.round(4).to_csv(folder / "tracks.csv", index=False)
-    footage = Footage(result.movie and result.movie.frames, result.masks)
+    footage = Footage(result.movie.frames if result.movie else None, result.masks)
     name = movie_name(result.source, result.config)
     review = least_certain(result.table)
     write_report(folder, Report(name, "cell", summarise(result), footage, review, facts(result.scores)))

@@ -153,7 +153,10 @@ class ParticleResult:
         found, summary = self.diffusion, self._summary
         diffuses = np.isfinite(found["coefficient"])
         shown = {"diffusion coefficient": "{coefficient:.3g} {unit}".format(**found)} if diffuses else {}
-        name, footage = movie_name(self.movie, self.config), Footage(self.movie and self.movie.frames, None)
+        name, footage = (
+            movie_name(self.movie, self.config),
+            Footage(self.movie.frames if self.movie else None, None),
+        )
         return Report(
             name, "particle", summary, footage, least_certain(summary.table), shown | facts(self.scores)
         )
@@ -165,7 +168,9 @@ class ParticleResult:
             with self.recorder.stage("write"):
                 own = self.table.iloc[:, : self.own]
                 # The positions in a user's table stay as they were given.
-                rounded = own.columns if "amplitude" in own else ["p_object", "p_link", *measured(own)]
+                rounded = (
+                    own.columns if "amplitude" in own else ["p_object", "p_link", *measured(own.columns)]
+                )
                 write_sheet(partial / "tracks.csv", self.table.round(dict.fromkeys(rounded, 4)))
                 write_sheet(partial / "msd.csv", self.msd)
                 write_isbi(partial / ISBI, own)

@@ -15,7 +15,7 @@ _CROP_DIAMETERS = 4
 
 
 def least_certain(table: pd.DataFrame) -> pd.DataFrame:
-    """For a tracker that lists no doubts of its own: each track's least likely object or link, worst first."""
+    """For a tracker that lists no doubts: each track's least likely object or link, worst first."""
     place = [name for name in ("frame", "z", "y", "x") if name in table]
     seen = table.loc[~table["interpolated"], ["track_id", *place, "p_object", "p_link"]]
     before = seen.groupby("track_id")[place].shift()

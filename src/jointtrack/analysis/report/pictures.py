@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from jointtrack.analysis.report.packing import pack
-from jointtrack.core.progress import map_threads
+from jointtrack.core.threads import map_threads
 
 _BYTES, _PIXELS, _SIDE = 24e6, 250e6, 2048  # the most that the player's frames take
 _PROBES = 5  # frames from which the contrast and the bytes are judged
