@@ -87,6 +87,7 @@ class Report:
         numbers = frames["frame"].to_numpy()
         objects = table[table["frame"].isin(numbers)].sort_values("frame", kind="stable")
         tracks = self.summary.tracks[self.summary.tracks["lineage_id"].isin(objects["lineage_id"])]
+        tracks = tracks.sort_values("first_frame", kind="stable")  # mothers before their daughters
         ids, field = pd.Index(tracks["track_id"]), self._field()
         measures = list(by_quantity(table.columns).values())
         diameter = self._diameter(field)
