@@ -1,9 +1,10 @@
 import io
 import sys
+import threading
 
 import pytest
 
-from jointtrack.core.progress import bar, progress
+from jointtrack.core.progress import bar, progress, watching
 from jointtrack.core.threads import map_threads
 
 
@@ -31,3 +32,11 @@ def test_terminal_shows_nested_bars_and_gets_its_cursor_back_after_an_error(monk
     assert "[b]movies" in shown and "network" in shown and "50%" in shown
     assert shown.rfind("\x1b[?25h") > shown.rfind("\x1b[?25l")
     assert capsys.readouterr().out == "piped\n" * 2
+
+
+def test_watching_bar_asks_for_its_share(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    asked = threading.Event()
+
+    with watching("training", lambda: asked.set() or 0.5):
+        assert asked.wait(60)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
+_REFRESHES = 4  # per second
 _lock = threading.Lock()
 
 
@@ -25,7 +26,7 @@ def progress(items: Iterable[Item], label: str, total: int | None = None) -> Ite
 @contextmanager
 def bar(label: str) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the share of the work that is done, from 0 to 1. Bars may be nested."""
-    if not (sys.stderr and sys.stderr.isatty()):
+    if not _on_terminal():
         yield lambda share: None
         return
     with _lock:
@@ -41,6 +42,29 @@ def bar(label: str) -> Iterator[Callable[[float], None]]:
                 display.stop()
 
 
+@contextmanager
+def watching(label: str, share: Callable[[], float]) -> Iterator[None]:
+    """A bar that asks for the share itself, for work that has no loop here, such as a span of time."""
+    over = threading.Event()
+
+    def watch(show: Callable[[float], None]) -> None:
+        while _on_terminal() and not over.wait(1 / _REFRESHES):
+            show(share())
+
+    with bar(label) as show:
+        watcher = threading.Thread(target=watch, args=(show,), daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            over.set()
+            watcher.join()
+
+
+def _on_terminal() -> bool:
+    return bool(sys.stderr and sys.stderr.isatty())
+
+
 @cache
 def _display(terminal: Any) -> Any:
     from rich import progress as bars
@@ -53,7 +77,7 @@ def _display(terminal: Any) -> Any:
         bars.TimeRemainingColumn(),
         console=Console(file=terminal),
         transient=True,
-        refresh_per_second=4,
+        refresh_per_second=_REFRESHES,
         speed_estimate_period=24 * 3600,  # one step, such as a whole movie, may take hours
         redirect_stdout=sys.stdout.isatty(),  # what is printed meanwhile goes above the bars
     )

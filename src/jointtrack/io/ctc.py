@@ -64,7 +64,7 @@ def write_result(folder: str | Path, masks: np.ndarray, lineage: Lineage, digits
 def write_masks(folder: str | Path, masks: np.ndarray, digits: int = 3) -> None:
     """Write `maskNNN.tif`, or `labels.zarr` if the labels do not fit in 16 bits."""
     if masks.max(initial=0) <= LARGEST_LABEL:
-        _write_labels(Path(folder), "mask", enumerate(progress(masks, "write")), _width(digits, len(masks)))
+        _write_labels(Path(folder), "mask", enumerate(progress(masks, "masks")), _width(digits, len(masks)))
         return
     import zarr
 

@@ -81,7 +81,7 @@ def stack_images(files: Sequence[Path | None], like: Path | None = None) -> np.n
     like = like or next(file for file in files if file)
     model = read_image(like)
     stack = np.zeros((len(files), *model.shape), model.dtype)
-    for index, file in enumerate(progress(files, "read")):
+    for index, file in enumerate(progress(files, "files")):
         if file is None:
             continue
         image = model if file == like else read_image(file)

@@ -5,9 +5,11 @@ import platform
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 from typing import Any
+
+from jointtrack.core.progress import bar
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,8 @@ class Recorder:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         start = time.monotonic()
-        yield
+        with bar(name) if self.level == logging.INFO else nullcontext():
+            yield
         elapsed = time.monotonic() - start
         self.seconds[name] = self.seconds.get(name, 0) + elapsed
         log.log(self.level, "%s: %.1f s", name, elapsed)
