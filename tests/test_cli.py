@@ -176,6 +176,15 @@ def test_positions_of_one_file_are_paired_with_those_of_its_masks(run, here):
     assert [pd.read_csv(f"plate/movie_P{length}/tracks.csv").frame.nunique() for length in (2, 3)] == [2, 3]
 
 
+def test_compare_writes_the_measures_that_are_asked_for(run, here):
+    for name in "abcd":
+        shutil.copytree("earlier", f"plate/{name}")
+    Path("plate.csv").write_text("movie,group\na,drug\nb,drug\nc,none\nd,none\n")
+
+    assert run("jointtrack compare plate --groups plate.csv --measure count -o out").returncode == 0
+    assert [path.name for path in (here / "out").glob("*.svg")] == ["count.svg"]
+
+
 def test_own_geff_scores_as_its_folder_does(run):
     assert (
         run("jointtrack evaluate earlier/tracks.geff 01_GT").stdout
@@ -282,6 +291,7 @@ MISTAKES = [
     ("jointtrack evaluate gone 01_GT", "gone"),
     ("jointtrack evaluate earlier sim/01_GT", "same movie"),
     ("jointtrack evaluate earlier 01_GT border=3", "Unknown option"),
+    ("jointtrack compare . --groups gone.csv -o new seed=1", "Unknown option seed"),
     ("jointtrack simulate foo -o deep/new", "no scenario foo"),
     ("jointtrack simulate cells -o new foo=1", "no setting foo"),
     ("jointtrack simulate cells -o new shape=[1,", "Cannot read"),

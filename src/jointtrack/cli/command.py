@@ -47,8 +47,11 @@ def _parser() -> argparse.ArgumentParser:
     segment.add_argument("input", metavar="MOVIE")
     for sub in (track, segment):
         sub.add_argument("--model", metavar="FILE", help="from training; by default the bundled model")
-    train = command(_train, "Train on a folder in Cell Tracking Challenge layout, and write DIR/model.pt.")
+    train = command(
+        _train, "Train on a Cell Tracking Challenge folder or a labelled movie; write DIR/model.pt."
+    )
     train.add_argument("data", metavar="DATA")
+    train.add_argument("--labels", help="a few labelled frames of the movie DATA, as a folder or a stack")
     train.add_argument("--minutes", type=float, metavar="N")
     evaluate = command(_evaluate, "Print the scores of a result against its truth.", writes=False)
     evaluate.add_argument(
@@ -56,6 +59,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument("truth", metavar="TRUTH")
     evaluate.add_argument("--masks", help="the label images of a GEFF that does not lead to them")
+    compare = command(_compare, "Compare groups of results: curves, a table per movie and effect sizes.")
+    compare.add_argument("results", metavar="DIR", help="holds a result folder per movie")
+    compare.add_argument("--groups", required=True, metavar="FILE", help="has the columns movie and group")
+    compare.add_argument(
+        "--measure", nargs="+", action="extend", metavar="COLUMN", help="by default speed, elongation, count"
+    )
+    compare.add_argument("--control", metavar="GROUP", help="by default the one named so, or else the first")
     simulate = command(_simulate, "Write a simulated movie to DIR/01 and its truth to DIR/01_GT.")
     simulate.add_argument("scenario", metavar="SCENARIO", help="such as cells, crowded, cells3d or vesicle")
     return parser
@@ -89,9 +99,8 @@ def _segment(args: argparse.Namespace, options: list[str]) -> None:
 
 def _train(args: argparse.Namespace, options: list[str]) -> None:
     started = time.monotonic()
-    config = _compose(
-        "train", options, {"data.root": args.data, "output": args.output, "minutes": args.minutes}
-    )
+    given = {"data.root": args.data, "data.labels": args.labels, "minutes": args.minutes}
+    config = _compose("train", options, {**given, "output": args.output})
     from jointtrack.cli import jobs
 
     jobs.train(config, started)
@@ -101,6 +110,17 @@ def _evaluate(args: argparse.Namespace, options: list[str]) -> None:
     from jointtrack.evaluation import evaluate
 
     print_scores(evaluate(args.result, args.truth, args.masks, **_only(options, "pixel_size", "radius")))
+
+
+def _compare(args: argparse.Namespace, options: list[str]) -> None:
+    from jointtrack.comparison import compare
+    from jointtrack.io.folder import check_output
+
+    overwrite = _overwrite(_only(options, "overwrite"))
+    check_output(args.output, overwrite)
+    comparison = compare(args.results, args.groups, args.measure, args.control)
+    comparison.save(args.output, overwrite)
+    print(comparison)
 
 
 def _only(options: list[str], *allowed: str) -> dict[str, Any]:

@@ -18,12 +18,13 @@ from jointtrack.analysis.summary import Summary
 from jointtrack.analysis.units import Units
 from jointtrack.core.movie import Movie
 from jointtrack.io.folder import growing, write_run
-from jointtrack.io.geff import write_geff
 from jointtrack.io.isbi import ISBI, write_isbi
 from jointtrack.io.sheet import write_sheet
 from jointtrack.particles.graph import NONE
 from jointtrack.particles.tracker import Tracked
+from jointtrack.pipeline.exports import write_graphs
 from jointtrack.pipeline.findings import facts, movie_name, write_report
+from jointtrack.pipeline.layers import layer_data, show_layers
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import spare_sources
 
@@ -149,6 +150,15 @@ class ParticleResult:
         interval = "" if np.isnan(found["low"]) else " (95%: {low:.4g} to {high:.4g})"
         return f"{counts}, D = {{coefficient:.4g}} {{unit}}{interval}".format(**found)
 
+    @property
+    def _pixel_size(self) -> tuple[float, ...] | None:
+        size = self.units.size if self.units.name == "pixel" else None
+        return tuple(size * step for step in self.units.spacing) if size else None
+
+    def to_napari(self, viewer: Any = None) -> Any:
+        """Show the movie and tracks in this napari viewer, the current one or a new one, and return it."""
+        return show_layers(layer_data(self.table.iloc[:, : self.own], None, self.movie, None), viewer)
+
     def _report(self) -> Report:
         found, summary = self.diffusion, self._summary
         diffuses = np.isfinite(found["coefficient"])
@@ -174,7 +184,7 @@ class ParticleResult:
                 write_sheet(partial / "tracks.csv", self.table.round(dict.fromkeys(rounded, 4)))
                 write_sheet(partial / "msd.csv", self.msd)
                 write_isbi(partial / ISBI, own)
-                write_geff(partial / "tracks.geff", own, self.units.name)
+                write_graphs(partial, own, self._pixel_size, self.units.interval, self.units.name)
                 write_report(partial, self._report())
             scores = {} if self.scores is None else {"scores": self.scores}
             found = {
