@@ -7,6 +7,7 @@ from jointtrack.core.errors import InputError
 
 if TYPE_CHECKING:
     from jointtrack.api import Result, segment, track, train
+    from jointtrack.api.saved import load
     from jointtrack.evaluation import evaluate
     from jointtrack.pipeline.conservation_model import ConservationModel
     from jointtrack.pipeline.model import Model
@@ -21,12 +22,14 @@ __all__ = [
     "Result",
     "ShapeModel",
     "evaluate",
+    "load",
     "segment",
     "track",
     "train",
 ]
 _HOMES = {
     "evaluate": "evaluation",
+    "load": "api.saved",
     "Model": "pipeline.model",
     "ConservationModel": "pipeline.conservation_model",
     "ParticleModel": "pipeline.particle_model",

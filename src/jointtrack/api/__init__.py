@@ -28,7 +28,13 @@ SYSTEMS = ("joint", "particles", "conservation", "shape")
 
 
 def track(
-    movie: Any, model: Any = None, masks: Any = None, seed: int = 0, truth: Any = None, **options: Any
+    movie: Any,
+    model: Any = None,
+    masks: Any = None,
+    seed: int = 0,
+    truth: Any = None,
+    pins: Any = None,
+    **options: Any,
 ) -> Result:
     """Segment and track a movie, or link given masks.
 
@@ -38,12 +44,18 @@ def track(
         masks: Label images to link, in the same forms as the movie.
         seed: The same seed gives the same result.
         truth: A Cell Tracking Challenge truth folder to score against.
+        pins: What must hold in the result: a CSV file or a DataFrame; see docs/review.md.
         options: Any option of conf/track.yaml, such as `border=25` or `tracker={"samples": 50}`.
     """
-    given = {"input": movie, "model": model, "masks": masks, "truth": truth}
+    _refuse(options, "input")
+    given = {"input": movie, "model": model, "masks": masks, "truth": truth, "pins": pins}
     paths = {name: value for name, value in given.items() if isinstance(value, str | os.PathLike)}
     config = _composed({**options, **paths, "seed": seed})
-    return tracker(config).track(config, movie, model, masks, truth)
+    if pins is None or "pins" in paths:
+        return tracker(config).track(config, movie, model, masks, truth)
+    return (
+        tracker(config | {"pins": "a table"}).track(config, movie, model, masks, None).corrected(pins, truth)
+    )
 
 
 def segment(movie: Any, model: Any = None, **options: Any) -> np.ndarray:
@@ -51,6 +63,7 @@ def segment(movie: Any, model: Any = None, **options: Any) -> np.ndarray:
 
     Arguments are as for `track`. The model may also be a `ShapeModel`, its file, or a bare `ShapePrior`.
     """
+    _refuse(options, "input", "masks", "truth", "pins")
     return segment_with(_composed(options), movie, model)
 
 
@@ -68,6 +81,8 @@ def train(data: str | Path, minutes: float = 10, **options: Any) -> "Model":
 
 def tracker(config: dict[str, Any]) -> Any:
     """The module of the tracker that a config chooses."""
+    if config.get("pins") is not None and _tracker_name(config) == "particles":
+        raise InputError("The particle tracker takes no pins. Leave them out, or use a cell tracker.")
     return _system(_tracker_name(config), SYSTEMS[:-1])
 
 
@@ -104,6 +119,12 @@ def _system(name: Any, choices: tuple[str, ...] = SYSTEMS) -> Any:
     if name not in choices:
         raise InputError(f"tracker={name} is unknown. Choose from {', '.join(choices)}.")
     return import_module(f"{__name__}.{name}")  # each takes seconds to import
+
+
+def _refuse(options: dict[str, Any], *names: str) -> None:
+    if given := [name for name in names if options.get(name) is not None]:
+        cure = "Give the movie as the first argument" if given[0] == "input" else "Use jointtrack.track"
+        raise InputError(f"{given[0]} is no option here. {cure}.")
 
 
 def _composed(options: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.io.movie import read_movie
+from jointtrack.io.pins import read_pins
 from jointtrack.pipeline.cells import label_frames
 from jointtrack.pipeline.conservation import Conservation, SolverRecorder
 from jointtrack.pipeline.conservation_model import ConservationModel
@@ -51,6 +52,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
     settings, recorder = check_tracking(config), SolverRecorder()
     with recorder.stage("read"):
         movie, masks, truth = read_cells(settings, movie, masks, truth)
+        pins = None if settings.pins is None else read_pins(settings.pins, (movie or masks).frames.shape)
         steps = _steps(model, settings, recorder)
     if model is None and masks is None and settings.input:
         log.warning(_NO_MODEL)
@@ -59,7 +61,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
             tracked = steps.of_movie(movie, settings.border)
         else:
             tracked = steps.of_masks(masks, movie, settings.border, settings.cell_diameter)
-    return Result.of(tracked, movie or masks, movie, truth, settings, recorder)
+    return Result.of(tracked, movie or masks, movie, truth, settings, recorder, pins)
 
 
 def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
+from jointtrack.io.pins import read_pins
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import Result
@@ -38,9 +39,10 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
     settings, recorder = check_tracking(config), Recorder()
     with recorder.stage("read"):
         movie, masks, truth = read_cells(settings, movie, masks, truth)
+        pins = None if settings.pins is None else read_pins(settings.pins, (movie or masks).frames.shape)
         steps = tracking(model, settings, recorder)
     tracked = steps.of_movie(movie) if masks is None else steps.of_masks(masks, movie)
-    return Result.of(tracked, movie or masks, movie, truth, settings, recorder)
+    return Result.of(tracked, movie or masks, movie, truth, settings, recorder, pins)
 
 
 def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:

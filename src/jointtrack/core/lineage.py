@@ -67,7 +67,7 @@ class Lineage:
     def parent_ids(self) -> np.ndarray:
         """For each node, the track id of its track's mother, or 0."""
         tracks, daughter = self.track_ids(), self.is_daughter()
-        parent_of_track = np.zeros(len(self) + 1, np.int64)
+        parent_of_track = np.zeros(tracks.max(initial=0) + 1, np.int64)
         parent_of_track[tracks[daughter]] = tracks[self.predecessor[daughter]]
         return parent_of_track[tracks]
 

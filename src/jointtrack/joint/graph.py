@@ -11,7 +11,7 @@ from jointtrack.detect.candidates import Origin
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.potentials import Potentials
-from jointtrack.joint.problem import MOTION_TERMS, NONE, SOURCE, Problem
+from jointtrack.joint.problem import FIRST, MOTION_TERMS, NONE, SECOND, SOURCE, Problem
 
 _BATCH = 2**15  # variables whose features are in memory at once
 
@@ -58,9 +58,15 @@ class Graph:
     """
 
     def __init__(
-        self, appearance: Appearance, potentials: Potentials, limits: Limits, dearest: float = np.inf
+        self,
+        appearance: Appearance,
+        potentials: Potentials,
+        limits: Limits,
+        dearest: float = np.inf,
+        known: np.ndarray | None = None,
     ) -> None:
-        self._dearest = dearest
+        """`known` is the `own` of each candidate so far, from an earlier graph of more of the movie."""
+        self._dearest, self._known = dearest, known
         self.appearance, self.potentials, self.limits = appearance, potentials, limits
         self.candidates = appearance.candidates
         self.transitions = np.zeros((0, 3), np.int32)
@@ -72,6 +78,7 @@ class Graph:
         """The detector's candidates that cost more than `dearest`. They get no transitions."""
         return (self.own > self._dearest) & (self.candidates.origin <= Origin.ALTERNATIVE)
 
+    @torch.no_grad()
     def _score(self, batch: tuple[str, np.ndarray]) -> np.ndarray:
         evidence = self.potentials.evidence(batch[0], self.appearance, batch[1])
         energy = self.potentials(batch[0], evidence)
@@ -80,6 +87,8 @@ class Graph:
     def _add_cells(self) -> None:
         new = np.arange(len(self.own), len(self.candidates))[:, None]
         scored = np.hstack(map_threads(self._score, [("cell", ids) for ids in _batches(new, _BATCH)]))
+        if self._known is not None and not len(self.own):
+            scored += self._known - scored[1]
         self.cell_energy, self.own = np.hstack([[self.cell_energy, self.own], scored])
         self.relief, self._best_link = np.pad([self.relief, self._best_link], [(0, 0), (0, len(new))])
 
@@ -120,12 +129,28 @@ class Graph:
         """Take in the new candidates, given a price for cutting each earlier one."""
         since, settings = len(self.own), self.potentials.settings
         if since:
-            self.appearance = Appearance(self.candidates)
+            self.appearance = self.appearance.renewed()
         self._add_cells()
         self.appearance.rule_out(self.hopeless)
         self._add_transitions(since)
         if cut_price is not None and settings.overruling:
             self._overrule(since, cut_price, settings.overruling["join"])
+        return self.problem()
+
+    def require(self, wanted: np.ndarray) -> np.ndarray:
+        """The rows of these transitions, whose sources differ. Any that the caps left out are added."""
+        targets = np.full((len(self.own), 2), NONE)
+        targets[wanted[:, SOURCE]] = np.sort(wanted[:, FIRST:])
+        is_wanted = (np.sort(self.transitions[:, FIRST:]) == targets[self.transitions[:, SOURCE]]).all(axis=1)
+        missing = wanted[~np.isin(wanted[:, SOURCE], self.transitions[is_wanted, SOURCE])]
+        is_link = missing[:, SECOND] == NONE
+        for kind, ids in [("link", missing[is_link]), ("division", missing[~is_link])]:
+            self.transitions = np.concatenate([self.transitions, ids])
+            self.transition_energy = np.append(self.transition_energy, self._score((kind, ids))[0])
+        return np.flatnonzero(np.append(is_wanted, np.ones(len(missing), bool)))
+
+    def problem(self) -> Problem:
+        settings = self.potentials.settings
         return replace(
             unlinked(self.appearance, self.cell_energy),
             profile=self.appearance.profile(settings.sectors),

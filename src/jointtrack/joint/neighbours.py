@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -96,6 +96,12 @@ class Neighbourhood:
         self.log_size = candidates.ndim * np.log(self.diameter)
         self._first_choice = np.flatnonzero(candidates.origin == Origin.FIRST_CHOICE)
         self._linkable = np.arange(len(candidates))
+
+    def renewed(self) -> Self:
+        """For the candidates as they now are. What holds for the whole movie is not measured again."""
+        new = type(self)(self.candidates)
+        new.typical_step, new.clear_frames = self.typical_step, self.clear_frames
+        return new
 
     def rule_out(self, hopeless: np.ndarray) -> None:
         """Leave these candidates out of all transitions. Call it before asking for any."""

@@ -98,6 +98,10 @@ class JointTracker:
         clamped = replace(problem.empty_state(), cells=np.full(len(problem.frame), self.ask is None))
         return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, clamped)
 
+    def _posed(self, problem: Problem) -> Problem:
+        """The problem to solve, given the graph's."""
+        return problem
+
     def _held(self, problem: Problem) -> State:
         """What the search leaves alone."""
         return replace(problem.empty_state(), cells=self.graph.hopeless | (self.ask is None))
@@ -138,7 +142,7 @@ class JointTracker:
                 price[grounds[:, 0]] = self.graph.potentials.price(kind, self.graph.appearance, grounds)
             asked = np.append(asked, found.grounds[:, 0])
             self.ask(self.candidates, found.requests.with_cuts(price[found.grounds[:, 0]] < _DEAREST_CUT))
-            self.problem = problem = self.graph.update(price)
+            self.problem = problem = self._posed(self.graph.update(price))
             chain = self.chain(problem, state.grown(len(problem.frame), len(problem.transitions)))
             chain.clamp(self._held(problem))
             chain.inherit(earlier)

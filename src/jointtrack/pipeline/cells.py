@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,15 @@ from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.joint.confidence import PROBABILITIES, Confidence
 from jointtrack.joint.tracker import Solution
 
+if TYPE_CHECKING:
+    from jointtrack.pipeline.correction.state import State
+
+AROUND = 2  # frames on either side whose sizes bear on an outline
+
+
+def _stateless() -> "State":
+    raise ValueError("These cells do not come from a whole run of a tracker.")
+
 
 @dataclass(frozen=True)
 class Tracked:
@@ -20,6 +30,7 @@ class Tracked:
     Attributes:
         objects: The same pixels, as pieces.
         piece: That of each node.
+        state: Gives what a correction starts from.
     """
 
     masks: np.ndarray
@@ -29,9 +40,10 @@ class Tracked:
     objects: Pieces
     piece: np.ndarray
     samples: Callable[[], list[Sample]] = list
+    state: Callable[[], "State"] = _stateless
 
 
-def _seen(objects: Pieces, border: int) -> np.ndarray:
+def is_seen(objects: Pieces, border: int) -> np.ndarray:
     """Whether each piece has a pixel inside the border."""
     if not border:
         return objects.moments[:, COUNT] > 0
@@ -44,7 +56,7 @@ def _seen(objects: Pieces, border: int) -> np.ndarray:
     return np.bincount(runs["label"][inside], minlength=len(objects)) > 0
 
 
-def _paint(objects: Pieces, piece: np.ndarray, label: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def paint(objects: Pieces, piece: np.ndarray, label: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     values = np.zeros(len(objects), np.min_scalar_type(label.max(initial=256)))
     values[piece] = label
     return objects.runs.paint(values, objects.launcher).reshape(-1, *shape)
@@ -52,9 +64,9 @@ def _paint(objects: Pieces, piece: np.ndarray, label: np.ndarray, shape: tuple[i
 
 def label_frames(objects: Pieces, shape: tuple[int, ...], border: int) -> np.ndarray:
     """Masks of the objects, given in frame order, that reach over the border. Each frame counts from 1."""
-    piece = np.flatnonzero(_seen(objects, border))
+    piece = np.flatnonzero(is_seen(objects, border))
     frame = objects.frame[piece]
-    return _paint(objects, piece, np.arange(len(piece)) - np.searchsorted(frame, frame) + 1, shape)
+    return paint(objects, piece, np.arange(len(piece)) - np.searchsorted(frame, frame) + 1, shape)
 
 
 def label_cells(objects: Pieces, lineage: Lineage, shape: tuple[int, ...], border: int) -> Tracked:
@@ -62,10 +74,14 @@ def label_cells(objects: Pieces, lineage: Lineage, shape: tuple[int, ...], borde
 
     The objects are the lineage's nodes, in order.
     """
-    piece = np.flatnonzero(_seen(objects, border))
+    piece = np.flatnonzero(is_seen(objects, border))
     lineage = lineage.select(np.isin(np.arange(1, len(lineage) + 1), piece))
     lineage = replace(lineage, label=lineage.ctc_labels())
-    return Tracked(_paint(objects, piece, lineage.label, shape), lineage, {}, {}, objects, piece)
+    return Tracked(paint(objects, piece, lineage.label, shape), lineage, {}, {}, objects, piece)
+
+
+def probabilities(clues: dict[str, np.ndarray], confidence: Confidence | None) -> dict[str, np.ndarray]:
+    return confidence(clues) if confidence else {name: clues[name].copy() for name in PROBABILITIES}
 
 
 def label_tracks(
@@ -78,6 +94,6 @@ def label_tracks(
     # An object that barely reaches over the border may truly lie within it.
     depth = (edge_distance(objects.centroid[piece], shape) - border) / np.sqrt(objects.moments[piece, COUNT])
     clues["inside"] = depth.clip(max=1) if border else np.ones(len(piece))
-    columns = confidence(clues) if confidence else {name: clues[name].copy() for name in PROBABILITIES}
+    columns = probabilities(clues, confidence)
     columns["p_link"][lineage.predecessor < 0] = np.nan
     return replace(tracked, columns=columns, clues=clues, samples=solution.samples)

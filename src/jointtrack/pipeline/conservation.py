@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +19,7 @@ from jointtrack.conservation.parameters import DEFAULTS, TrackerSettings, settle
 from jointtrack.conservation.problem import WEIGHTS, Flow, Problem
 from jointtrack.conservation.solver import solve
 from jointtrack.core.geometry import ball_diameter
+from jointtrack.core.groups import expand
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
 from jointtrack.detect.components import components
@@ -27,6 +28,8 @@ from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.detect.runs import Runs
 from jointtrack.pipeline.cells import Tracked, label_cells
 from jointtrack.pipeline.conservation_model import ConservationModel
+from jointtrack.pipeline.correction.conservation import FlowSolver, Rules
+from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.record import Recorder
 
 log = logging.getLogger(__name__)
@@ -148,7 +151,19 @@ class Conservation:
             tracked = label_cells(cells, lineage, detected.shape, border)
             if input_label is not None:
                 tracked.columns["input_label"] = input_label.repeat(flow.count)[tracked.piece - 1]
-            return tracked
+
+        def state() -> State:
+            values = vars(self.settings) | vars(self.parameters(detected.diameter, detected.spacing))
+            values |= {"r_dilate": radius, "divisions": self.divisions, "refine": not is_fixed}
+            rules = Rules(**{rule.name: values[rule.name] for rule in fields(Rules)})
+            labels = np.full(len(problem), np.nan) if input_label is None else input_label.astype(float)
+            solver = FlowSolver(detected.objects, problem.count, problem.division, labels, rules)
+            sizes, detection = (detected.spacing, detected.diameter, border), expand(flow.count)[0]
+            return State.of(
+                tracked, predecessor, *sizes, solver, candidate=detection, input_label=labels[detection]
+            )
+
+        return replace(tracked, state=state)
 
     def _solve(self, problem: Problem) -> Flow:
         solution = solve(problem, self.highs, self.settings.gap, time.monotonic() + self.settings.seconds)

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +17,22 @@ from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
 from jointtrack.core.sample import Sample
 from jointtrack.core.truth import Truth
+from jointtrack.io.ctc import read_truth
 from jointtrack.io.folder import growing, write_run
+from jointtrack.io.pins import PINS, read_pins
 from jointtrack.pipeline.cells import Tracked
+from jointtrack.pipeline.correction.review import decisions
+from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.exports import write_exports
 from jointtrack.pipeline.findings import measure, write_findings
 from jointtrack.pipeline.record import Recorder
 
+STATE = "state"
+
 
 def spare_sources(folder: str | Path, config: Mapping[str, Any]) -> None:
     """Refuse an output that holds what the run reads: a simulated movie or a model lies in a result too."""
-    sources = {name: config.get(name) for name in ("input", "masks", "truth", "model", "init")}
+    sources = {name: config.get(name) for name in ("input", "masks", "truth", "pins", "model", "init")}
     sources["data.root"] = config.get("data", {}).get("root")
     for name, source in sources.items():
         if source and _real(source).exists() and _real(source).is_relative_to(_real(folder)):
@@ -45,7 +53,9 @@ class Result:
         table: A row per object and frame, as in tracks.csv.
         scores: Against the truth, if that was given.
         source: The movie, or the given masks if there is none. It has the name and the calibration.
-        samples: Gives the most likely solution and then the sampled ones, or none if the tracker has none.
+        samples: Gives the most likely solution and then the sampled ones, or none if the tracker has none,
+            or if the result was corrected or loaded.
+        state: Gives what a correction starts from.
     """
 
     masks: np.ndarray
@@ -57,6 +67,7 @@ class Result:
     source: Movie
     movie: Movie | None
     samples: Callable[[], list[Sample]]
+    state: Callable[[], State]
 
     @classmethod
     def of(
@@ -67,13 +78,53 @@ class Result:
         truth: Truth | None,
         settings: Any,
         recorder: Recorder,
+        pins: pd.DataFrame | None = None,
     ) -> "Result":
-        """Measure tracked cells, and score them if there is a truth."""
+        """Correct tracked cells if there are pins, measure them, and score them if there is a truth."""
+        if pins is not None:
+            with recorder.stage("pins"):
+                tracked = tracked.state().corrected(pins).tracked()
         with recorder.stage("measure"):
             table = measure(tracked, source, movie)
         masks, lineage = tracked.masks, tracked.lineage
         scores = None if truth is None else score(masks, lineage, truth)
-        return cls(masks, lineage, table, scores, asdict(settings), recorder, source, movie, tracked.samples)
+        config = settings if isinstance(settings, dict) else asdict(settings)
+        state = cache(tracked.state)
+        return cls(masks, lineage, table, scores, config, recorder, source, movie, tracked.samples, state)
+
+    @cached_property
+    def review(self) -> pd.DataFrame:
+        """The doubtful decisions, worst first, as in review.csv."""
+        return decisions(self.state().cells, self.state().border)
+
+    @property
+    def pins(self) -> pd.DataFrame:
+        """Those that hold in it, as in pins.csv."""
+        pins = self.state().pins
+        return (read_pins([], self.masks.shape) if pins is None else pins).reset_index(drop=True)
+
+    def corrected(self, pins: Any, truth: Any = None) -> "Result":
+        """A new result in which these pins hold too. Far from them, tracks, ids and masks are the same.
+
+        Args:
+            pins: A CSV file, a DataFrame or a list of dictionaries; see docs/review.md.
+            truth: As for `track`.
+        """
+        config = self.config | {"pins": os.fspath(pins) if isinstance(pins, str | os.PathLike) else None}
+        truth = truth if truth is None or isinstance(truth, Truth) else read_truth(truth)
+        table, recorder = read_pins(pins, self.masks.shape), Recorder(quiet=True)
+        with recorder.stage("pins"):
+            tracked = self.state().corrected(table).tracked()
+        result = Result.of(tracked, self.source, self.movie, truth, config, recorder)
+        return result if self.movie else result.with_measurements(self.table)
+
+    def with_measurements(self, earlier: pd.DataFrame) -> "Result":
+        """Columns that only an earlier table has are taken from there, for the objects that are unchanged."""
+        place = [name for name in ("frame", *"zyx") if name in self.table]
+        ours, theirs = (table[place].astype(float).round(4) for table in (self.table, earlier))
+        theirs = theirs.join(earlier[earlier.columns.difference(self.table.columns, sort=False)])
+        taken = ours.merge(theirs.drop_duplicates(place), how="left", on=place).drop(columns=place)
+        return replace(self, table=self.table.join(taken))
 
     def __repr__(self) -> str:
         tracks, divisions = self.table["track_id"].nunique(), self.lineage.is_division().sum()
@@ -86,5 +137,20 @@ class Result:
             with self.recorder.stage("write"):
                 write_exports(partial, self)
                 write_findings(partial, self)
+                self._write_corrections(partial)
             scores = {} if self.scores is None else {"scores": self.scores}
             write_run(partial, {"config": self.config, **self.recorder.record(), **scores})
+
+    def _write_corrections(self, folder: Path) -> None:
+        self.review.round(4).to_csv(folder / "review.csv", index=False)
+        if len(self.pins):
+            self.pins.to_csv(folder / PINS, index=False)
+        if self.state().solver is None:
+            return
+        places = [str(_real(self.config["input"]))] if self.config["input"] else []
+        with suppress(ValueError):  # on another drive
+            places += [os.path.relpath(place, folder) for place in places]
+        source = {
+            name: getattr(self.source, name) for name in ("pixel_size", "frame_interval", "digits", "name")
+        }
+        self.state().save(folder / STATE, movie=places, source=source)

@@ -1,6 +1,7 @@
 """From a movie, or masks, and a model to tracked cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from jointtrack.detect.pieces import Pieces
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.graph import Graph
 from jointtrack.joint.tracker import JointTracker, Solution, TrackerSettings, choose_alone
-from jointtrack.pipeline.cells import Tracked, label_frames, label_tracks
+from jointtrack.pipeline.cells import AROUND, Tracked, label_frames, label_tracks
+from jointtrack.pipeline.correction.joint import JointSolver, Rules
+from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.sampling.kernel import Launcher
 
-_AROUND = 2  # frames on either side whose sizes bear on an outline
 _FASTEST = 5  # a cell may always move this many typical steps of its movie
 
 
@@ -51,18 +53,20 @@ class Tracking:
     def of_maps(self, maps: Maps, shape: tuple[int, ...]) -> Tracked:
         with self.recorder.stage("candidates"):
             candidates = self._candidates(maps, self.options.feedback)
-        solution = self._solve(candidates, self.options.feedback)
+        tracker, solution = self._solve(candidates, self.options.feedback)
         with self.recorder.stage("masks"):
-            around = solution.lineage.around(_AROUND if self.options.feedback else 0)
-            return self._label(self._draw(candidates, solution.cells, around, shape), solution, shape)
+            around = solution.lineage.around(AROUND if self.options.feedback else 0)
+            return self._label(
+                self._draw(candidates, solution.cells, around, shape), tracker, solution, shape
+            )
 
     def of_masks(self, masks: Movie, movie: Movie | None) -> Tracked:
         """Link the given objects, whose pixels stay as they are."""
         with self.recorder.stage("candidates"):
             candidates, input_label = given_candidates(masks, movie, self.launcher)
-        solution = self._solve(candidates, feedback=False)
+        tracker, solution = self._solve(candidates, feedback=False)
         with self.recorder.stage("masks"):
-            tracked = self._label(candidates.pieces, solution, masks.shape)
+            tracked = self._label(candidates.pieces, tracker, solution, masks.shape)
             tracked.columns["input_label"] = input_label[tracked.piece - 1]
             return tracked
 
@@ -94,13 +98,13 @@ class Tracking:
             candidates.keep(choose_alone(candidates, self.model.potentials, self.options.tracker.sites))
         return candidates
 
-    def _solve(self, candidates: Candidates, feedback: bool) -> Solution:
+    def _solve(self, candidates: Candidates, feedback: bool) -> tuple[JointTracker, Solution]:
         with self.recorder.stage("potentials"):
             tracker = self.tracker(candidates, feedback)
         with self.recorder.stage("search"):
             chain = tracker.find_mode()
         with self.recorder.stage("sampling"):
-            return tracker.decode(chain)
+            return tracker, tracker.decode(chain)
 
     def _draw(
         self, candidates: Candidates, cells: np.ndarray, around: np.ndarray, shape: tuple[int, ...]
@@ -110,5 +114,22 @@ class Tracking:
             draw_cells(candidates, cells, around, shape, settings.outline, settings.leeway), self.launcher
         )
 
-    def _label(self, objects: Pieces, solution: Solution, shape: tuple[int, ...]) -> Tracked:
-        return label_tracks(objects, solution, shape, self.options.border, self.model.confidence)
+    def _label(
+        self, objects: Pieces, tracker: JointTracker, solution: Solution, shape: tuple[int, ...]
+    ) -> Tracked:
+        tracked = label_tracks(objects, solution, shape, self.options.border, self.model.confidence)
+        return replace(tracked, state=partial(self._state, tracked, tracker, solution))
+
+    def _state(self, tracked: Tracked, tracker: JointTracker, solution: Solution) -> State:
+        found, graph, model, options = tracker.candidates, tracker.graph, self.model, self.options
+        drawing = model.detector.settings.outline, model.detector.settings.leeway
+        measured = graph.appearance.typical_step, graph.appearance.clear_frames.tolist()
+        rules = Rules(
+            options.tracker, graph.limits, tracker.ask is not None, options.seed, *drawing, *measured
+        )
+        tables = found.maps, found.pieces, found.members, found.origin, graph.own
+        solver = JointSolver(*tables, model.potentials, model.confidence, rules)
+        spacing = np.multiply(found.maps.spacing, found.shape[-found.ndim :]) / tracked.masks.shape[1:]
+        sizes = tuple(spacing.round(9).tolist()), found.unit, options.border
+        known = {"candidate": solution.cells, "energy": graph.own[solution.cells].astype(float)}
+        return State.of(tracked, solution.lineage.predecessor, *sizes, solver, **known)

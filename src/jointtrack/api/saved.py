@@ -1,0 +1,108 @@
+"""Opening a result folder."""
+
+import json
+import logging
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointtrack.api.inputs import Options, read
+from jointtrack.config import check, compose
+from jointtrack.conservation.detected import HOST
+from jointtrack.core.errors import InputError
+from jointtrack.core.geometry import ball_diameter
+from jointtrack.core.movie import Movie
+from jointtrack.detect.pieces import COUNT, Pieces
+from jointtrack.detect.runs import Runs
+from jointtrack.io.ctc import read_result
+from jointtrack.io.folder import RECORD
+from jointtrack.io.sheet import numbers, read_sheet
+from jointtrack.joint.confidence import PROBABILITIES
+from jointtrack.pipeline.cells import Tracked
+from jointtrack.pipeline.correction.state import State
+from jointtrack.pipeline.record import Recorder
+from jointtrack.pipeline.result import STATE, Result
+
+log = logging.getLogger(__name__)
+
+
+def load(folder: str | Path, movie: Any = None) -> Result:
+    """Open a saved result of a cell tracker.
+
+    Args:
+        movie: As for `track`, if it has moved. Without it, corrected cells have no intensities.
+    """
+    folder, recorder = Path(folder).expanduser(), Recorder(quiet=True)
+    record = _record(folder)
+    config = record["config"]
+    with recorder.stage("read"):
+        if (folder / STATE).is_dir():
+            state, plain = State.load(folder / STATE)
+        else:
+            state, plain = _without_state(folder, config), {"source": {}, "movie": [config.get("input")]}
+        tracked = state.tracked()
+        places = [(folder / place).resolve() for place in plain["movie"] if place]
+        path = next((place for place in places if place.exists()), None)
+        config["input"] = str(path or places[0]) if places else None
+        config = config | {
+            "pins": None,
+            "input": str(movie) if isinstance(movie, str | Path) else config["input"],
+        }
+        found = None
+        if movie is not None:
+            found = _movie(movie, config, tracked.masks.shape)
+        elif path:
+            try:
+                found = _movie(path, config, tracked.masks.shape)
+            except InputError as error:
+                log.warning("The result opens without its movie. %s", error)
+    known = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in plain["source"].items()
+    }
+    source = replace(found or Movie(tracked.masks), **known)
+    result = Result.of(tracked, source, found and source, None, config, recorder)
+    result = replace(result, scores=record.get("scores"))
+    return result if found else result.with_measurements(_table(folder))
+
+
+def _record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        tracker = record["config"]["tracker"]["name"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder} has no {RECORD} from tracking. Give a result folder.") from error
+    if tracker == "particles":
+        raise InputError(f"{folder} holds particles, which cannot be corrected. Read its tracks.csv instead.")
+    return record
+
+
+def _movie(movie: Any, config: dict[str, Any], shape: tuple[int, ...]) -> Movie:
+    values = compose("track") | config
+    found = read(movie, check(Options, {option.name: values[option.name] for option in fields(Options)}))
+    if found.frames.shape != shape:
+        raise InputError(
+            f"The movie has shape {found.frames.shape}, but the result {shape}. Give its own movie."
+        )
+    return found
+
+
+def _table(folder: Path) -> pd.DataFrame:
+    sheet = read_sheet(folder / "tracks.csv")
+    if lacking := [name for name in ("frame", "y", "x", "label", *PROBABILITIES) if name not in sheet]:
+        raise InputError(f"{folder / 'tracks.csv'} has no column {lacking[0]}. Put the original file back.")
+    return sheet.drop(columns="interpolated", errors="ignore").apply(numbers)
+
+
+def _without_state(folder: Path, config: dict[str, Any]) -> State:
+    """Of a result from before state/ was written."""
+    masks, lineage = read_result(folder)
+    objects, ndim = Pieces(Runs.of(masks, HOST).numbered()[0], HOST), masks.ndim - 1
+    nodes = pd.DataFrame({"frame": lineage.frame, "label": lineage.label}, dtype=float)
+    rows = nodes.merge(_table(folder).drop_duplicates(["frame", "label"]), how="left")
+    columns = {name: rows[name].to_numpy() for name in (*PROBABILITIES, "input_label") if name in rows}
+    tracked = Tracked(masks, lineage, columns, {}, objects, np.arange(1, len(objects)))
+    diameter = float(ball_diameter(np.median(objects.moments[1:, COUNT]) if len(lineage) else 1, ndim))
+    return State.of(tracked, lineage.predecessor, (1.0,) * ndim, diameter, config.get("border", 0), None)

@@ -1,0 +1,1 @@
+"""Pins, and solving again near them: cells → edits → scope → a tracker's solver → cells."""
