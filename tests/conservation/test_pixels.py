@@ -4,6 +4,7 @@ import torch
 from scipy import ndimage
 from sklearn.ensemble import RandomForestClassifier
 
+from jointtrack.conservation.detections import FEATURES, measure
 from jointtrack.detect.components import components, depth, dilated
 from jointtrack.detect.filters import eigenvalues, responses, slabs
 from jointtrack.detect.forest import Forest
@@ -98,3 +99,12 @@ def test_components_are_thresholded_and_limited_in_size():
 
     assert components(foreground, (1, 11), 0.5, 2, 2).tolist() == [[0, 0, 1, 1, 0, 2, 2, 0, 0, 0, 0]]
     assert components(foreground, (1, 11), 0.9, 1, 9).tolist() == [[1, 0, 2, 2, 0, 0, 0, 0, 3, 3, 3]]
+
+
+def test_masks_that_touch_are_about_as_deep_as_lone_ones():
+    labels = np.zeros((40, 70), np.int32)
+    labels[5:35, 5:14], labels[5:35, 30:39], labels[5:35, 39:48], labels[5:35, 48:57] = 1, 2, 3, 4
+
+    pixels = 20 * measure(0, labels, None, (1, 1), 20).features[:, FEATURES.index("depth")]
+
+    assert pixels == pytest.approx([5] * 4, abs=1.1)

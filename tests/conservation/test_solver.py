@@ -207,3 +207,11 @@ def test_count_energies_are_raised_until_convex():
         [7, 1, 5, 9, 13],
         [5, 3, 1, 2, 6],
     ]
+
+
+def test_ctrl_c_before_any_solving_still_gives_a_valid_flow(highs, monkeypatch):
+    monkeypatch.setattr(Problem, "pruned", lambda _: signal.default_int_handler(signal.SIGINT, None))
+
+    solution = solve(problem := random_problem(0), highs)
+
+    assert solution.status == "interrupted" and solution.bound <= checked_energy(problem, solution.flow)

@@ -76,6 +76,8 @@ def train(config: dict[str, Any], started: float) -> ConservationModel:
 
     # `tracker=conservation` alone leaves the joint tracker's detector and learner in the config.
     joint, own = compose("train"), compose("train", ["experiment=conservation"])
+    if config.get("detector") == joint["detector"]:
+        log.warning("tracker=conservation cannot train detector=unet, so it trains detector=forest instead.")
     config = config | {
         group: own[group] for group in ("detector", "learner") if config.get(group) == joint[group]
     }

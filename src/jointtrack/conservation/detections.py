@@ -55,6 +55,15 @@ def _is_peak(values: np.ndarray, pixels: np.ndarray, spacing: np.ndarray) -> np.
     return np.bincount(peaks, minlength=len(pixels))
 
 
+def _apart(labels: np.ndarray, flat: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The foreground, with a seam of one pixel where objects touch, as given masks do."""
+    inside, own = labels > 0, labels.take(flat)
+    for axis, size in enumerate(labels.shape):
+        following = labels.take(flat + np.prod(labels.shape[axis + 1 :], dtype=int), mode="clip")
+        inside.put(flat[(following != own) & (following > 0) & (pixels[:, axis] < size - 1)], False)
+    return inside
+
+
 def measure(
     t: int, labels: np.ndarray, image: torch.Tensor | None, spacing: Sequence[float], diameter: float
 ) -> Detections:
@@ -77,7 +86,7 @@ def measure(
     variance, axes = np.linalg.eigh(moments.T + np.diag(step**2) / 12)  # a pixel is a box, not a point
     size, spread = count * step.prod(), np.sqrt(variance)
     along = (offset * (axes[:, :, -1] / spread[:, -1:]).T.take(owner, axis=1)).sum(0)
-    depths = depth(labels > 0, step.tolist(), _DEEPEST)
+    depths = depth(_apart(labels, flat, pixels), step.tolist(), _DEEPEST)
     deep = depths.take(flat) * np.float32(_DEEPEST)
     columns = [
         *(size, spread[:, -1], spread[:, 0], spread[:, -1] / spread[:, 0], size / spread.prod(1)),

@@ -88,8 +88,11 @@ def _parts(problem: Problem) -> list[_Part]:
 
 def solve(problem: Problem, highs: Highs, gap: float = 0, deadline: float = np.inf) -> Solution:
     """Stop at this `Solution.gap`, at the deadline on `time.monotonic`, or on Ctrl-C."""
-    pruned, links = problem.pruned()
-    parts, idle = _parts(pruned), problem.idle.sum() - pruned.idle.sum()
+    try:
+        pruned, links = problem.pruned()
+        parts, idle = _parts(pruned), problem.idle.sum() - pruned.idle.sum()
+    except KeyboardInterrupt:
+        return Solution(first := problem.greedy(), problem.energy(first), problem.floor(), "interrupted")
 
     def best(status: str) -> Solution:
         flow = Flow(*(np.zeros(n, int) for n in (len(problem), len(problem), len(problem.source))))
