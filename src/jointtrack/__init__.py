@@ -8,6 +8,7 @@ from jointtrack.core.errors import InputError
 if TYPE_CHECKING:
     from jointtrack.api import Result, segment, track, train
     from jointtrack.api.saved import load
+    from jointtrack.comparison import compare
     from jointtrack.evaluation import evaluate
     from jointtrack.pipeline.conservation_model import ConservationModel
     from jointtrack.pipeline.model import Model
@@ -21,6 +22,7 @@ __all__ = [
     "ParticleModel",
     "Result",
     "ShapeModel",
+    "compare",
     "evaluate",
     "load",
     "segment",
@@ -28,6 +30,7 @@ __all__ = [
     "train",
 ]
 _HOMES = {
+    "compare": "comparison",
     "evaluate": "evaluation",
     "load": "api.saved",
     "Model": "pipeline.model",

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import jointtrack
@@ -48,8 +48,17 @@ def random_pin(rng, result, pin):
 def test_every_pin_holds_also_after_further_pins(way, pin, broken):
     solved = []
 
-    @settings(max_examples=int(os.environ.get("N", 0)) or (3 if "conservation" in way else 8), derandomize=True, deadline=None, database=None)
-    @given(st.sampled_from(sorted(SCENES)[:4] if "conservation" in way else sorted(SCENES)), st.integers(0, 2**32))
+    @settings(
+        max_examples=int(os.environ.get("N", 0)) or (3 if "conservation" in way else 8),
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+    )
+    @given(
+        st.sampled_from(sorted(SCENES)[:4] if "conservation" in way else sorted(SCENES)),
+        st.integers(0, 2**32),
+    )
     def check(scene, seed):
         rng, result, pins = np.random.default_rng(seed), tracked(scene, way), []
         for _ in range(2):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -37,35 +38,38 @@ def load(folder: str | Path, movie: Any = None) -> Result:
     """
     folder, recorder = Path(folder).expanduser(), Recorder(quiet=True)
     record = _record(folder)
-    config = record["config"]
+    config = record["config"] | {"pins": None}
     with recorder.stage("read"):
         if (folder / STATE).is_dir():
             state, plain = State.load(folder / STATE)
+            places = [str((folder / place).resolve()) for place in plain["movie"]]
         else:
-            state, plain = _without_state(folder, config), {"source": {}, "movie": [config.get("input")]}
+            state, plain = _without_state(folder, config), {"source": {}}
+            places = [config["input"]] if config["input"] else []
         tracked = state.tracked()
-        places = [(folder / place).resolve() for place in plain["movie"] if place]
-        path = next((place for place in places if place.exists()), None)
-        config["input"] = str(path or places[0]) if places else None
-        config = config | {
-            "pins": None,
-            "input": str(movie) if isinstance(movie, str | Path) else config["input"],
-        }
-        found = None
-        if movie is not None:
+        if movie is None:
+            config["input"], found = _sought(places, config, tracked.masks.shape)
+        else:
+            config["input"] = str(movie) if isinstance(movie, str | Path) else None
             found = _movie(movie, config, tracked.masks.shape)
-        elif path:
-            try:
-                found = _movie(path, config, tracked.masks.shape)
-            except InputError as error:
-                log.warning("The result opens without its movie. %s", error)
-    known = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in plain["source"].items()
-    }
-    source = replace(found or Movie(tracked.masks), **known)
-    result = Result.of(tracked, source, found and source, None, config, recorder)
-    result = replace(result, scores=record.get("scores"))
+    source = replace(found or Movie(tracked.masks), **plain["source"])
+    source = replace(source, pixel_size=source.pixel_size and tuple(source.pixel_size))
+    result = replace(
+        Result.of(tracked, source, found and source, None, config, recorder), scores=record.get("scores")
+    )
     return result if found else result.with_measurements(_table(folder))
+
+
+def _sought(
+    places: list[str], config: dict[str, Any], shape: tuple[int, ...]
+) -> tuple[str | None, Movie | None]:
+    """The first place that has the movie, and the movie."""
+    for place in places:
+        with suppress(InputError):
+            return place, _movie(place, config, shape)
+    if places:
+        log.warning("The movie is no longer at %s, so corrected cells get no intensities.", places[0])
+    return next(iter(places), None), None
 
 
 def _record(folder: Path) -> dict[str, Any]:

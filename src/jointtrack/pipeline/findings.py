@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jointtrack.analysis.report.decisions import least_certain
 from jointtrack.analysis.report.page import Report
 from jointtrack.analysis.report.pictures import Footage
 from jointtrack.analysis.sampled import sample_tables
@@ -43,7 +42,7 @@ def write_findings(folder: Path, result: "Result") -> None:
     result.table.round(4).to_csv(folder / "tracks.csv", index=False)
     footage = Footage(result.movie.frames if result.movie else None, result.masks)
     name = movie_name(result.source, result.config)
-    review = least_certain(result.table)
+    review = result.review
     write_report(folder, Report(name, "cell", summarise(result), footage, review, facts(result.scores)))
 
 

@@ -20,11 +20,13 @@ from jointtrack.core.truth import Truth
 from jointtrack.io.ctc import read_truth
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.pins import PINS, read_pins
+from jointtrack.io.series import is_pattern
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.correction.review import decisions
 from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.exports import write_exports
-from jointtrack.pipeline.findings import measure, write_findings
+from jointtrack.pipeline.findings import measure, summarise, write_findings
+from jointtrack.pipeline.layers import layer_data, show_layers
 from jointtrack.pipeline.record import Recorder
 
 STATE = "state"
@@ -35,7 +37,8 @@ def spare_sources(folder: str | Path, config: Mapping[str, Any]) -> None:
     sources = {name: config.get(name) for name in ("input", "masks", "truth", "pins", "model", "init")}
     sources["data.root"] = config.get("data", {}).get("root")
     for name, source in sources.items():
-        if source and _real(source).exists() and _real(source).is_relative_to(_real(folder)):
+        is_there = source and (is_pattern(source) or _real(source).exists())
+        if source and is_there and _real(source).is_relative_to(_real(folder)):
             raise InputError(
                 f"The output {folder} holds {name}={source}, which would be lost. Name a new folder."
             )
@@ -93,6 +96,16 @@ class Result:
         return cls(masks, lineage, table, scores, config, recorder, source, movie, tracked.samples, state)
 
     @cached_property
+    def track_summary(self) -> pd.DataFrame:
+        """A row per track, as in track_summary.csv."""
+        return summarise(self).tracks
+
+    @cached_property
+    def frame_summary(self) -> pd.DataFrame:
+        """A row per frame, as in frame_summary.csv."""
+        return summarise(self).frames
+
+    @cached_property
     def review(self) -> pd.DataFrame:
         """The doubtful decisions, worst first, as in review.csv."""
         return decisions(self.state().cells, self.state().border)
@@ -129,6 +142,10 @@ class Result:
     def __repr__(self) -> str:
         tracks, divisions = self.table["track_id"].nunique(), self.lineage.is_division().sum()
         return f"{len(self.masks)} frames, {len(self.lineage)} cells, {tracks} tracks, {divisions} divisions"
+
+    def to_napari(self, viewer: Any = None) -> Any:
+        """Show the movie, masks and tracks in this napari viewer, the current or a new one, and return it."""
+        return show_layers(layer_data(self.table, self.source, self.movie, self.masks), viewer)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a result folder. Only an earlier result is ever replaced, and only with `overwrite`."""

@@ -78,7 +78,7 @@ class Canvas:
         for label in found[(shared > 1) & (found > 0)]:
             self._separate(label, marks[self.at(marks.place) == label])
         self._erase(self.at(marks.place[marks.is_empty]))
-        counted = [self._count(wanted, at) for at in np.flatnonzero(wanted.count > 0)]
+        counted = [self._count(wanted, at) for at in np.flatnonzero(wanted.count > 0).tolist()]
         return np.concatenate([np.zeros(0, np.int64), *counted])
 
     def _erase(self, labels: np.ndarray) -> None:

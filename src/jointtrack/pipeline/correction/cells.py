@@ -41,7 +41,8 @@ def handed_down(part: np.ndarray, old: np.ndarray) -> np.ndarray:
     pairs = np.sort(named[np.unique(part[named] << 32 | old[named], return_index=True)[1]])
     ids = np.zeros(part.max(initial=0) + 1, np.int64)
     while len(pairs):
-        won = pairs[np.intersect1d(*(np.unique(side[pairs], return_index=True)[1] for side in (part, old)))]
+        of_part, of_id = (np.unique(side[pairs], return_index=True)[1] for side in (part, old))
+        won = pairs[np.intersect1d(of_part, of_id)]
         ids[part[won]] = old[won]
         pairs = pairs[(ids[part[pairs]] == 0) & ~np.isin(old[pairs], old[won])]
     nameless = np.flatnonzero(ids == 0)[1:]

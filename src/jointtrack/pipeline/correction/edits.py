@@ -107,7 +107,7 @@ def _check_links(pins: Pins, link: np.ndarray, barred: np.ndarray) -> None:
     )
     if len(both := links.merge(others, on=["source", "target"])):
         raise Contradiction(
-            both.loc[0, ["name_x", "name_y"]], "one links the cells that the other keeps apart"
+            [both["name_x"][0], both["name_y"][0]], "one links the cells that the other keeps apart"
         )
     for end, most, reason in [
         ("target", 1, "a cell comes from only one"),

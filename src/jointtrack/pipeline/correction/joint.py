@@ -30,8 +30,8 @@ from jointtrack.pipeline.model import built, packed
 from jointtrack.sampling.kernel import Launcher
 
 _VIEW = NEAR[0] + 6, NEAR[1] + 2.5  # features look this far, though nothing there may change
-_LAYERS = {"foreground": 0, "distance": 0, "brightness": 128}  # and their values where they are not kept
-_FAINTEST = 48  # the foreground level, a probability of 0.007, below which the maps are not kept
+_LAYERS = ("foreground", "distance", "brightness")
+_FAINTEST = 48  # the foreground level, a probability of 0.007, below which the other maps are not kept
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class JointSolver:
     def evidence(self, t: int, shape: tuple[int, ...]) -> np.ndarray:
         if self.maps.foreground is None:
             return np.zeros(shape)
-        return nearest_resize(self.maps.foreground[t], shape)
+        return nearest_resize(self._kept(slice(t, t + 1))["foreground"][0], shape)
 
     @cached_property
     def _centres(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,8 +123,8 @@ class JointSolver:
 
         # A cell from a pin or from later feedback has only its mask, which cuts the pieces under it.
         node, pixels = cells.pixels_of(nodes[source < 0])
-        t, *place = np.unravel_index(pixels, cells.objects.runs.shape)
-        place = rescaled(tuple(place), cells.objects.runs.shape[1:], runs.shape[1:])
+        t, *fine = np.unravel_index(pixels, cells.objects.runs.shape)
+        place = rescaled(tuple(fine), cells.objects.runs.shape[1:], runs.shape[1:])
         pixels, first = np.unique(
             np.ravel_multi_index((t - window.start, *place), runs.shape), return_index=True
         )
@@ -135,9 +135,8 @@ class JointSolver:
         owner = np.append(owner, parts >> 32)[kept]
         nodes, row = np.unique(owner[owner >= 0], return_inverse=True)
 
-        layers = {name: layer[window] for name, layer in self._layers.items()}
         pieces = Pieces(runs.with_labels(kept.searchsorted(runs.table["label"])), self.pieces.launcher)
-        candidates = Candidates(replace(self.maps, **layers), pieces, cells.diameter)
+        candidates = Candidates(replace(self.maps, **self._kept(window)), pieces, cells.diameter)
         rows = [
             self.members[picked][:, parent],
             incidence(row, np.flatnonzero(owner >= 0), (len(nodes), len(kept))),
@@ -179,23 +178,26 @@ class JointSolver:
         new = {name: values[is_new] for name, values in columns.items()}
         return scope.spliced(cells.with_columns(**judged), is_gone, predecessor, drawn, new)
 
-    @property
-    def _layers(self) -> dict[str, np.ndarray]:
-        return {name: layer for name in _LAYERS if (layer := getattr(self.maps, name)) is not None}
+    def _kept(self, window: slice) -> dict[str, Any]:
+        """The maps of some frames as they are saved: in 64 levels, and without the background's noise."""
+        layers = {name: getattr(self.maps, name) for name in _LAYERS}
+        kept = {name: layer[window] & 0xFC | 2 for name, layer in layers.items() if layer is not None}
+        if "foreground" in kept:
+            is_near = kept["foreground"] >= _FAINTEST
+        else:
+            ones = np.ones(len(self.pieces), np.uint8)
+            is_near = self.pieces.runs.frames(window.start, window.stop).paint(ones, self.pieces.launcher)
+        for name in set(kept) - {"foreground"}:
+            kept[name] *= is_near.reshape(kept[name].shape)
+        return kept
 
     def packed(self) -> tuple[dict[str, Any], Arrays]:
         maps, parts = self.maps, {"potentials": self.potentials, "confidence": self.confidence}
-        plain = {name: packed(part) for name, part in parts.items() if part is not None}
+        plain: dict[str, Any] = {name: packed(part) for name, part in parts.items() if part is not None}
         plain |= {"rules": asdict(self.rules), "spacing": maps.spacing, "truncation": maps.truncation}
         arrays = packed_runs("pieces", self.pieces.runs) | {"origin": self.origin, "own": self.own}
         arrays |= {"members": self.members.indices, "member_starts": self.members.indptr}
-        # The background's noise would be most of the bytes.
-        is_kept = self.pieces.runs.paint(np.ones(len(self.pieces), np.uint8), self.pieces.launcher).view(bool)
-        if maps.foreground is not None:
-            is_kept |= maps.foreground.reshape(is_kept.shape) >= _FAINTEST
-        for name, layer in self._layers.items():
-            arrays[name] = np.where(is_kept.reshape(layer.shape), layer, np.uint8(_LAYERS[name]))
-        return plain, arrays
+        return plain, arrays | self._kept(slice(0, self.pieces.runs.shape[0]))
 
     @classmethod
     def unpacked(cls, plain: dict[str, Any], arrays: Arrays, launcher: Launcher) -> "JointSolver":
@@ -204,7 +206,8 @@ class JointSolver:
             return built(name, plain[name]["settings"], weights)
 
         pieces = Pieces(unpacked_runs("pieces", arrays), launcher)
-        maps = Maps(*map(arrays.get, _LAYERS), tuple(plain["spacing"]), plain["truncation"])
+        foreground, distance, brightness = map(arrays.get, _LAYERS)
+        maps = Maps(foreground, distance, brightness, tuple(plain["spacing"]), plain["truncation"])
         if any(
             layer.size != np.prod(pieces.runs.shape) or len(layer) != pieces.runs.shape[0]
             for layer in maps.layers

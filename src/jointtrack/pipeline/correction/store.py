@@ -39,12 +39,17 @@ def unpacked_runs(name: str, arrays: Arrays) -> Runs:
     return Runs(table.view(RUN, np.ndarray), shape)
 
 
+def _checksum(values: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(values).data)
+
+
 def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
     import zarr
+    from zarr.codecs import BloscCodec
 
     group, codec = (
         zarr.create_group(folder / _ARRAYS),
-        zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+        BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
     )
     checksums = {}
     for name, values in arrays.items():
@@ -54,7 +59,7 @@ def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
         group.create_array(
             name, data=values, chunks=chunks, compressors=codec, config={"write_empty_chunks": True}
         )
-        checksums[name] = zlib.crc32(np.ascontiguousarray(values))
+        checksums[name] = _checksum(values)
     record = {"format": FORMAT, **plain, "checksums": checksums}
     (folder / _PLAIN).write_text(json.dumps(record, default=lambda value: value.tolist()), encoding="utf-8")
 
@@ -70,7 +75,7 @@ def opened_state(folder: Path) -> Iterator[tuple[dict[str, Any], Arrays]]:
             raise InputError(f"{folder} has format {plain['format']}. Upgrade jointtrack to open it.")
         group = zarr.open_group(folder / _ARRAYS, mode="r", zarr_format=3)  # format 2 allows pickles
         arrays = {name: np.asarray(group[name]) for name in plain["checksums"]}
-        if any(zlib.crc32(arrays[name]) != checksum for name, checksum in plain["checksums"].items()):
+        if any(_checksum(arrays[name]) != checksum for name, checksum in plain["checksums"].items()):
             raise ValueError("An array has changed.")
         yield plain, arrays
     except InputError:
