@@ -45,13 +45,13 @@ def read_masks(
     channels, name = masks.pixels(), masks.origin
     if channels.dtype.kind == "f":
         channels = np.nan_to_num(channels, posinf=-1, neginf=-1)
-    lowest, highest = channels.min(), channels.max()
+    lowest, highest = 0 if channels.dtype.kind == "u" else channels.min(), channels.max()
     fractional = channels.dtype.kind == "f" and any(
         (frame % 1).any() for channel in channels for frame in channel
     )
     if lowest < 0 or int(highest) >= 2**32 or (fractional and highest > 1):
         raise InputError(
-            f"{name} holds {'fractional ' if fractional else ''}values from {lowest} to {highest}, "
+            f"{name} holds {'fractional ' if fractional else ''}values from {channels.min()} to {highest}, "
             "not labels. Give masks with 0 for background and a positive 32-bit whole number per object."
         )
     if fractional:
@@ -62,7 +62,7 @@ def read_masks(
         foreground = _class_of_cells(labels, int(highest), name)
     elif not (labels == foreground).any():
         raise InputError(
-            f"foreground={foreground} is not in {name}. Give a value from {lowest} to {highest}."
+            f"foreground={foreground} is not in {name}. Give a value from {labels.min()} to {highest}."
         )
     return masks.holding(_compact(labels, highest) if foreground is None else _parts(labels == foreground))
 
@@ -87,7 +87,7 @@ def _probable(channels: np.ndarray, foreground: int | None, name: str) -> np.nda
     if foreground is None and len(channels) <= 2:
         foreground = int(np.argmin([_rim(channel).mean() for channel in channels]))
         log.info(
-            "%s holds probabilities. Channel %d is taken for cells; foreground= sets it.", name, foreground
+            "%s holds probabilities. Channel %s is taken for cells; foreground= sets it.", name, foreground
         )
     if foreground is None or foreground >= len(channels):
         raise InputError(
@@ -117,15 +117,19 @@ def _refuse_picture(frame: np.ndarray, name: str) -> None:
 
 def _class_of_cells(labels: np.ndarray, highest: int, name: str) -> int | None:
     """The value that all cells share, or None if each has its own."""
-    shown = [frame for frame in labels if frame.any()]  # a missing frame is all 0
-    lowest = min((int(frame.min()) for frame in shown), default=0)
-    is_pair = (((frame == lowest) | (frame == highest)).all() for frame in shown)
-    if lowest in (0, highest):
-        return highest if highest in BINARY_VALUES and all(is_pair) else None
+    if any(frame.any() and not frame.all() for frame in labels) or highest == 0:
+        is_binary = highest in BINARY_VALUES and all(
+            ((frame == 0) | (frame == highest)).all() for frame in labels
+        )
+        return highest if is_binary else None
     # With no 0, either the cells fill the frame or the background is a class too, as in ilastik.
-    if all(is_pair):
+    shown = [frame for frame in labels if frame.any()]  # a missing frame is all 0
+    lowest = min(int(frame.min()) for frame in shown)
+    if lowest == highest:
+        return highest if highest in BINARY_VALUES else None
+    if all(((frame == lowest) | (frame == highest)).all() for frame in shown):
         cells = lowest if (_rim(labels) == lowest).sum() < (_rim(labels) == highest).sum() else highest
-        log.info("%s holds two classes. Class %d is taken for cells; foreground= sets it.", name, cells)
+        log.info("%s holds two classes. Class %s is taken for cells; foreground= sets it.", name, cells)
         return cells
     values = np.unique(shown[0])
     if len(values) <= _MOST_CLASSES and _parts(np.stack([shown[0] == value for value in values])).max() > 1:

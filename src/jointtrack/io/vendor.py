@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,14 @@ VENDORS = (".nd2", ".czi", ".lif")
 
 
 def open_vendor(path: Path) -> Positions:
-    if not (find_spec("bioio") and find_spec(f"bioio_{path.suffix[1:].lower()}")):
+    plugin = f"bioio_{path.suffix[1:].lower()}"
+    if not (find_spec("bioio") and find_spec(plugin)):
         raise InputError(
             f"{path} is read through bioio. Install jointtrack's extra 'bioio', or export it as OME-TIFF."
         )
     from bioio import BioImage
 
-    image = BioImage(path)
+    image = BioImage(path, reader=import_module(plugin).Reader)
     return named_positions(image.scenes, [partial(_open, path, image, k) for k in range(len(image.scenes))])
 
 
