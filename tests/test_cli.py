@@ -185,6 +185,15 @@ def test_compare_writes_the_measures_that_are_asked_for(run, here):
     assert [path.name for path in (here / "out").glob("*.svg")] == ["count.svg"]
 
 
+def test_correct_keeps_a_pin(run):
+    cell = pd.read_csv("earlier/tracks.csv").query("frame == 2").iloc[0]
+    at = round(cell.y), round(cell.x)
+    Path("pins.csv").write_text(f"kind,frame,y,x\nno_cell,2,{at[0]},{at[1]}\n")
+
+    assert run("jointtrack correct earlier --pins pins.csv -o out").returncode == 0
+    assert tifffile.imread("earlier/ctc/mask002.tif")[at] and not tifffile.imread("out/ctc/mask002.tif")[at]
+
+
 def test_own_geff_scores_as_its_folder_does(run):
     assert (
         run("jointtrack evaluate earlier/tracks.geff 01_GT").stdout

@@ -29,7 +29,7 @@ def test_terminal_shows_nested_bars_and_gets_its_cursor_back_after_an_error(monk
                 show(1 / number)
 
     shown = terminal.getvalue()
-    assert "[b]movies" in shown and "network" in shown and "50%" in shown
+    assert "[b]movies" in shown and "network" in shown and "50%" in shown and " left" in shown
     assert shown.rfind("\x1b[?25h") > shown.rfind("\x1b[?25l")
     assert capsys.readouterr().out == "piped\n" * 2
 

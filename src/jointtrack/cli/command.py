@@ -43,6 +43,11 @@ def _parser() -> argparse.ArgumentParser:
     track.add_argument("--masks", help="link these label images; {name} stands for the movie's name")
     track.add_argument("--truth", help="score against this truth folder, such as {name}_GT")
     track.add_argument("--pins", metavar="FILE", help="keep these corrections, such as {name}_pins.csv")
+    correct = command(_correct, "Solve a saved result again near new pins, without the network.")
+    correct.add_argument("result", metavar="RESULT")
+    correct.add_argument("--pins", required=True, metavar="FILE", help="the corrections to keep")
+    correct.add_argument("--movie", help="for the intensities, if it has moved")
+    correct.add_argument("--truth", help="score against this truth folder")
     segment = command(_segment, "Write the detector's masks, frame by frame.")
     segment.add_argument("input", metavar="MOVIE")
     for sub in (track, segment):
@@ -90,6 +95,16 @@ def _track(args: argparse.Namespace, options: list[str]) -> None:
         sys.exit(2)
 
 
+def _correct(args: argparse.Namespace, options: list[str]) -> None:
+    import jointtrack
+
+    overwrite = _checked_output(args, _only(options, "overwrite"))
+    result = jointtrack.load(args.result, args.movie).corrected(args.pins, args.truth)
+    result.save(args.output, overwrite)
+    print(f"{args.output}: {result}")
+    print_scores(result.scores or {})
+
+
 def _segment(args: argparse.Namespace, options: list[str]) -> None:
     config = _compose("track", options, {"input": args.input, "output": args.output, "model": args.model})
     from jointtrack.cli import jobs
@@ -114,10 +129,8 @@ def _evaluate(args: argparse.Namespace, options: list[str]) -> None:
 
 def _compare(args: argparse.Namespace, options: list[str]) -> None:
     from jointtrack.comparison import compare
-    from jointtrack.io.folder import check_output
 
-    overwrite = _overwrite(_only(options, "overwrite"))
-    check_output(args.output, overwrite)
+    overwrite = _checked_output(args, _only(options, "overwrite"))
     comparison = compare(args.results, args.groups, args.measure, args.control)
     comparison.save(args.output, overwrite)
     print(comparison)
@@ -134,10 +147,14 @@ def _only(options: list[str], *allowed: str) -> dict[str, Any]:
     return settings
 
 
-def _overwrite(settings: dict[str, Any]) -> bool:
+def _checked_output(args: argparse.Namespace, settings: dict[str, Any]) -> bool:
+    """Takes `overwrite` out of the settings, and returns it if the output can be written."""
+    from jointtrack.io.folder import check_output
+
     overwrite = settings.pop("overwrite", False)
     if not isinstance(overwrite, bool):
         raise InputError(f"overwrite={overwrite!r} is not allowed. Give true or false.")
+    check_output(args.output, overwrite)
     return overwrite
 
 
@@ -158,13 +175,12 @@ def _simulated(scenario: str, settings: dict[str, Any]) -> tuple[Any, Any, Any]:
 
 def _simulate(args: argparse.Namespace, options: list[str]) -> None:
     from jointtrack.config import parse
-    from jointtrack.io.folder import check_output, growing, write_run
+    from jointtrack.io.folder import growing, write_run
 
     settings = parse(options)
-    overwrite = _overwrite(settings)
+    overwrite = _checked_output(args, settings)
     if "scenario" in settings:
         raise InputError("scenario= is no option. Write 'jointtrack simulate SCENARIO -o DIR'.")
-    check_output(args.output, overwrite)
     write, movie, truth = _simulated(args.scenario, settings)
     with growing(args.output, overwrite) as folder:
         write(folder, "01", movie, truth)

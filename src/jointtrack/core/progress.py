@@ -2,8 +2,10 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
@@ -31,10 +33,18 @@ def bar(label: str) -> Iterator[Callable[[float], None]]:
         return
     with _lock:
         display = _display(getattr(sys.stderr, "rich_proxied_file", sys.stderr))  # rich wraps it meanwhile
-        task = display.add_task(label, total=None)  # it pulses until a share is known
+        task = display.add_task(label, total=None, left="")  # it pulses until a share is known
         display.start()
+    started = time.monotonic()
+
+    def show(share: float) -> None:
+        # rich's own estimate needs two steps and forgets after 30 s, but a step may be a whole movie.
+        if share > 0:
+            left = timedelta(seconds=round((time.monotonic() - started) * (1 - share) / share))
+            display.update(task, completed=share, total=1, left=f"{left} left")
+
     try:
-        yield lambda share: display.update(task, completed=share, total=1)
+        yield show
     finally:
         with _lock:
             display.remove_task(task)
@@ -74,10 +84,9 @@ def _display(terminal: Any) -> Any:
         bars.TextColumn("{task.description}", markup=False),  # a label may be a file's name
         bars.BarColumn(),
         bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(),
-        console=Console(file=terminal),
+        bars.TextColumn("{task.fields[left]}"),
+        console=Console(file=terminal, soft_wrap=True),
         transient=True,
         refresh_per_second=_REFRESHES,
-        speed_estimate_period=24 * 3600,  # one step, such as a whole movie, may take hours
         redirect_stdout=sys.stdout.isatty(),  # what is printed meanwhile goes above the bars
     )

@@ -23,11 +23,10 @@ def open_masks(source: Any, axes: str | None = None, position: str | int | None 
     if any(file.suffix.lower() in (".jpg", ".jpeg") for file in stored.files):
         raise InputError(f"{source} is JPEG, whose compression changes labels. Save masks as PNG or TIFF.")
     if axes is not None:
-        long = sum(length > 1 for length in stored.array.shape) - (
-            stored.digits is not None and "T" not in axes
-        )
-        axes = axes if len(axes) == long else axes.upper().replace("C", "")
-        axes = axes if len(axes) == long or UNKNOWN in stored.axes else None
+        named_by_files = stored.digits is not None and "T" not in axes.upper()
+        count = sum(length > 1 for length in stored.array.shape) - named_by_files
+        axes = axes if len(axes) == count else axes.upper().replace("C", "")
+        axes = axes if len(axes) == count or UNKNOWN in stored.axes else None
     return LazyMovie.of(source, name, stored, axes)
 
 
@@ -43,12 +42,11 @@ def read_masks(
     """
     masks = open_masks(source, axes, position)
     channels, name = masks.pixels(), masks.origin
+    fractional = False
     if channels.dtype.kind == "f":
-        channels = np.nan_to_num(channels, posinf=-1, neginf=-1)
+        channels = np.nan_to_num(channels, posinf=-1, neginf=-1)  # NaN is background, and infinity is refused
+        fractional = any((frame % 1).any() for channel in channels for frame in channel)
     lowest, highest = 0 if channels.dtype.kind == "u" else channels.min(), channels.max()
-    fractional = channels.dtype.kind == "f" and any(
-        (frame % 1).any() for channel in channels for frame in channel
-    )
     if lowest < 0 or int(highest) >= 2**32 or (fractional and highest > 1):
         raise InputError(
             f"{name} holds {'fractional ' if fractional else ''}values from {channels.min()} to {highest}, "
@@ -118,10 +116,8 @@ def _refuse_picture(frame: np.ndarray, name: str) -> None:
 def _class_of_cells(labels: np.ndarray, highest: int, name: str) -> int | None:
     """The value that all cells share, or None if each has its own."""
     if any(frame.any() and not frame.all() for frame in labels) or highest == 0:
-        is_binary = highest in BINARY_VALUES and all(
-            ((frame == 0) | (frame == highest)).all() for frame in labels
-        )
-        return highest if is_binary else None
+        are_binary = (((frame == 0) | (frame == highest)).all() for frame in labels)
+        return highest if highest in BINARY_VALUES and all(are_binary) else None
     # With no 0, either the cells fill the frame or the background is a class too, as in ilastik.
     shown = [frame for frame in labels if frame.any()]  # a missing frame is all 0
     lowest = min(int(frame.min()) for frame in shown)

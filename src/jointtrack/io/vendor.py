@@ -22,7 +22,9 @@ def open_vendor(path: Path) -> Positions:
         )
     from bioio import BioImage
 
-    image = BioImage(path, reader=import_module(plugin).Reader)
+    reader = import_module(plugin).Reader
+    reader(path)  # says what is wrong with a file, which BioImage would only log
+    image = BioImage(path, reader=reader)
     return named_positions(image.scenes, [partial(_open, path, image, k) for k in range(len(image.scenes))])
 
 
