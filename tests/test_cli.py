@@ -215,7 +215,10 @@ def test_overwrite_replaces_an_earlier_result(run, here):
 
 
 def test_segment_writes_the_detectors_masks(run, here):
-    assert run("jointtrack segment movie.tif -o out").returncode == 0
+    frames = tifffile.imread("movie.tif")
+    tifffile.imwrite("two.tif", np.stack([0 * frames, frames], axis=1), metadata={"axes": "TCYX"})
+
+    assert run("jointtrack segment two.tif -o out channel=1").returncode == 0
 
     written = np.stack([tifffile.imread(f"out/mask{t:03}.tif") for t in range(14)])
     assert written.any() and np.array_equal(written, jointtrack.segment("movie.tif"))

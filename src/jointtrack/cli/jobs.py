@@ -78,7 +78,8 @@ def segment(config: dict[str, Any]) -> None:
 
 def _mask_writer(config: dict[str, Any], settings: Options) -> Callable[[Path], dict[str, Any]]:
     movie = read(settings.input, settings)
-    masks = api.tracker(config).segment(config, movie, settings.model)
+    chosen = {**config, "channel": None, "position": None}  # the movie is now that one alone
+    masks = api.tracker(config).segment(chosen, movie, settings.model)
 
     def write(folder: Path) -> dict[str, Any]:
         write_masks(folder, masks, movie.digits)
