@@ -124,7 +124,7 @@ function describe() {
   const { track, place } = state, frame = data.frames[place], object = objectOf(track, place);
   byId("slider").value = place;
   byId("clock").textContent = `frame ${frame}` + (data.interval ? ` · ${number(frame * timeStep)} ${timeUnit}` : "");
-  byId("chosen").textContent = track < 0 ? `Click a ${data.noun} to follow it` : `Track ${tracks.track_id[track]}`;
+  byId("chosen").textContent = track < 0 ? `Click a ${data.noun} to see its track` : `Track ${tracks.track_id[track]}`;
   const ending = tracks.divides[track] ? ", then divides" : "";
   const rows = track < 0 ? [] : [
     ["Frames", `${tracks.first_frame[track]} to ${tracks.last_frame[track]}${ending}`],
