@@ -56,7 +56,7 @@ def groups(work: Path) -> None:
 
 
 def pixels(work: Path) -> None:
-    """A known effect, tracked from pixels; and how often a frame's interval holds the value of the true masks."""
+    """A known effect, tracked from pixels; and how often a frame's interval holds the true masks' value."""
     tracked, exact, names = {}, {}, {}
     treatments = {"control": {"speed": 1.5, "elongation": 0.1}, "treated": {"speed": 3, "elongation": 0.25}}
     for seed in range(8):
@@ -94,9 +94,8 @@ def page(work: Path) -> None:
         tab, start = browser.new_page(viewport={"width": 1280, "height": 860}), time.monotonic()
         tab.goto(path.as_uri())
         tab.wait_for_selector("[data-ready]")
-        print(
-            f"Opens in {time.monotonic() - start:.1f} s; {np.median(tab.evaluate(STEP_THROUGH)):.0f} ms a frame"
-        )
+        opening, steps = time.monotonic() - start, tab.evaluate(STEP_THROUGH)
+        print(f"Opens in {opening:.1f} s; {np.median(steps):.0f} ms a frame")
 
 
 if __name__ == "__main__":
