@@ -29,7 +29,7 @@ def made_up(speeds, interval=None, column="speed_px_per_frame"):
     if interval:
         frames["time_s"] = frames.frame * interval
     table = pd.DataFrame({"frame": np.repeat(frames.frame, speeds.shape[1]), column: speeds.ravel()})
-    tracks = pd.DataFrame({"last_frame": [0, 0, 1], "cycle_length_frames": [1, 2, 6]})
+    tracks = pd.DataFrame({"last_frame": [0, 0, 1], "cycle_length_frames": [1, 2, 6], "duration_frames": 1})
     return SimpleNamespace(table=table, frame_summary=frames, track_summary=tracks)
 
 
@@ -135,6 +135,8 @@ def test_longer_or_more_densely_imaged_movie_shows_no_effect_of_a_trend():
     assert set(found.curves.time_s) == set(range(0, 901, 60))
     assert all(words in " ".join(found.notes) for words in ("first 240 s", "30 to 60 s", "no interval"))
     assert found.effects.difference_low.isna().all() and "no interval" in repr(found)
+    with pytest.raises(InputError, match="differ in length"):
+        compare(results, {"a": "short", "b": "long"}, "duration_frames")
 
 
 def test_unlike_units_are_never_mixed():

@@ -54,14 +54,7 @@ class Comparison:
         }
 
     def __repr__(self) -> str:
-        lines = []
-        for row in self.effects.to_dict("records"):
-            interval = "95%: {difference_low:+.3g} to {difference_high:+.3g}"
-            line = (
-                "{measure}, {group} against {control}: {mean:.4g} - {control_mean:.4g} = {difference:+.3g} ("
-            )
-            line += "no interval" if pd.isna(row["difference_low"]) else interval
-            lines.append((line + "; {movies} and {control_movies} movies)").format_map(row))
+        lines = [_summed_up(effect) for effect in self.effects.to_dict("records")]
         return "\n".join(lines) or f"{len(self.movies)} movies in one group"
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
@@ -130,8 +123,12 @@ def _results(results: Any) -> dict[str, Any]:
 
 
 def _groups(groups: Any, names: list[str]) -> dict[str, str]:
-    if isinstance(groups, str | os.PathLike | pd.DataFrame):
-        return read_groups(groups if isinstance(groups, pd.DataFrame) else Path(groups).expanduser(), names)
+    if isinstance(groups, pd.DataFrame):
+        return read_groups(groups, names)
+    if isinstance(groups, str | os.PathLike):
+        if not (path := Path(groups).expanduser()).is_file():
+            raise InputError(f"{path} is not a file. Give a table with the columns movie and group.")
+        return read_groups(path, names)
     if not isinstance(groups, Mapping) or not groups:
         raise InputError("The groups are empty or of an unknown type. Give a table, or a dict by movie.")
     return assign_groups([(str(name), group) for name, group in groups.items()], names, "The dict of groups")
@@ -143,3 +140,13 @@ def _control(groups: list[str], given: str | None) -> str:
     if alike := [group for group in groups if group.casefold() == str(given).strip().casefold()]:
         return alike[0]
     raise InputError(f"The control '{given}' is no group. Choose from {', '.join(groups)}.")
+
+
+def _summed_up(effect: Mapping[Any, Any]) -> str:
+    found = (
+        "{mean:.4g} - {control_mean:.4g} = {difference:+.3g}" if pd.notna(effect["difference"]) else "unknown"
+    )
+    has_interval = pd.notna(effect["difference_low"])
+    interval = "95%: {difference_low:+.3g} to {difference_high:+.3g}" if has_interval else "no interval"
+    about, sizes = "{measure}, {group} against {control}", "{movies} and {control_movies} movies"
+    return f"{about}: {found} ({interval}; {sizes})".format_map(effect)

@@ -52,6 +52,7 @@ def comparison_svg(column: str, movies: pd.DataFrame, curves: pd.DataFrame, seri
         end = movies[f"until{clock.removeprefix('time')}"].max()
         if series[clock].max() > end:
             over_time.axvline(end / scale, color="0.5", lw=0.8, ls=":")
+            dots.set_xlabel("up to the dotted line", color="0.4", size=8)
         quantity, measured_in = caption(column)
         over_time.set(
             xlabel=f"Time ({unit})", ylabel=f"{quantity} ({measured_in})" if measured_in else quantity

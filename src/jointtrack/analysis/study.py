@@ -60,6 +60,16 @@ class Study:
     def _ends(self) -> pd.Series:
         return self._steps * [max(movie.frames.index, default=0) for movie in self.movies.values()]
 
+    @property
+    def _lengths_differ(self) -> bool:
+        return self._ends.max() > _ALIKE * self._ends.min()
+
+    def _depends_on_length(self, column: str) -> bool:
+        """A track that lasts to a movie's end is cut short by it. A whole cycle never is."""
+        return not column.startswith("cycle") and any(
+            column not in movie.frames for movie in self.movies.values()
+        )
+
     def columns(self, measures: Iterable[str]) -> tuple[list[str], list[str]]:
         """The columns for these measures, and what is wrong with those that the movies do not share."""
         columns, faults = [], []
@@ -73,6 +83,11 @@ class Study:
                 faults.append(
                     f"The {measure} cannot be compared: it is {unlike}. "
                     "Track all movies with pixel_size= and frame_interval=."
+                )
+            elif self._lengths_differ and self._depends_on_length(str(*found)):
+                faults.append(
+                    f"The tracks' {measure} cannot be compared, since the movies differ in length. "
+                    "Choose a column of tracks.csv, or cut the movies to one length."
                 )
             else:
                 columns.append(str(*found))
@@ -135,7 +150,7 @@ class Study:
     def notes(self, means: pd.DataFrame, columns: list[str]) -> list[str]:
         notes, ends = [], self._ends
         intervals = sorted({movie.interval for movie in self.movies.values() if movie.interval})
-        if ends.max() > _ALIKE * ends.min():
+        if self._lengths_differ:
             notes.append(f"Means cover the first {ends.min():g} {self._unit}, where {ends.idxmin()} ends.")
         if intervals and self._unit == "frames":
             notes.append("Time is counted in frames, since some movies have no frame interval.")

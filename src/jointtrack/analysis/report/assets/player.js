@@ -52,7 +52,7 @@ function paint() {
     screen.outline(shown, (label) => styles.get(label) ?? { colour: UNKNOWN, fill });
   }
   for (const object of present)
-    screen.stroke(colourOf(object), 1, (path) => {
+    screen.stroke(colourOf(object), present.length < 300 ? 1.6 : 1, (path) => {
       traceTrail(path, object, trail);
       if (outlined && !shown.mask) ring(path, objects.x[object], objects.y[object], radius);
     });
