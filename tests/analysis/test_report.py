@@ -121,6 +121,20 @@ def test_a_doubtful_particle_is_shown_and_leads_to_its_frame(opened):
     expect(page.locator("#chosen")).to_have_text(f"Track {result.table.track_id[row]}")
 
 
+def test_a_track_that_ends_in_the_open_is_questioned(opened, linked):
+    cell = linked.table.query("frame == 5").iloc[0]
+    masks = linked.masks.copy()
+    masks[6:][masks[6:] == cell.label] = 0
+    page = opened(jointtrack.track(None, masks=masks))
+
+    card = page.locator(".decision", has_text="Does this track end here?")
+
+    assert card.locator(".stage").all_inner_texts() == ["frame 4", "frame 5", "frame 6"]
+    crops = pixels(card.locator(".crops"))
+    before, _, after = crops[len(crops) // 2, [crops.shape[1] * at // 6 for at in (1, 3, 5)], 2]
+    assert before > after + 30
+
+
 def test_a_large_movie_is_thinned_and_shrunk_to_fit(opened, linked, monkeypatch):
     monkeypatch.setattr(report_page, "_FRAMES", 7)
     monkeypatch.setattr(pictures, "_BYTES", 12_000)

@@ -41,9 +41,8 @@ def summarise(result: "Result") -> Summary:
 def write_findings(folder: Path, result: "Result") -> None:
     result.table.round(4).to_csv(folder / "tracks.csv", index=False)
     footage = Footage(result.movie.frames if result.movie else None, result.masks)
-    name = movie_name(result.source, result.config)
-    review = result.review
-    write_report(folder, Report(name, "cell", summarise(result), footage, review, facts(result.scores)))
+    name, summary = movie_name(result.source, result.config), summarise(result)
+    write_report(folder, Report(name, "cell", summary, footage, result.review, facts(result.scores)))
 
 
 def write_report(folder: Path, report: Report) -> None:

@@ -9,13 +9,14 @@ from jointtrack.analysis.report.pictures import Footage
 
 _SHOWN = 24
 _TOLD = ("kind", "track_id", "choice", "p_choice", "runner_up", "p_runner_up")
+_ROLES = {"": "own", "2": "own", "3": "other"}  # the third is a runner-up, or a second daughter
 _CERTAIN = 0.99
 _CROP_SIDE = 200  # px, at most
 _CROP_DIAMETERS = 4
 
 
 def least_certain(table: pd.DataFrame) -> pd.DataFrame:
-    """For a tracker that lists no doubts: each track's least likely object or link, worst first."""
+    """For particles, which have no review.csv: each track's weakest point or link, worst first."""
     place = [name for name in ("frame", "z", "y", "x") if name in table]
     seen = table.loc[~table["interpolated"], ["track_id", *place, "p_object", "p_link"]]
     before = seen.groupby("track_id")[place].shift()
@@ -25,7 +26,7 @@ def least_certain(table: pd.DataFrame) -> pd.DataFrame:
     )
     worst = doubts[doubts["p_choice"] < _CERTAIN].sort_values("p_choice", kind="stable")
     worst = worst.drop_duplicates("track_id")
-    choices = {"link": "these are one and the same", "object": "this is exactly one real object"}
+    choices = {"link": "the same particle", "object": "a real particle"}
     return worst.assign(choice=worst["kind"].map(choices), runner_up=None, p_runner_up=np.nan)
 
 
@@ -35,27 +36,33 @@ def decision_cards(review: pd.DataFrame, footage: Footage, diameter: float) -> l
 
 
 def _card(row: dict[Any, Any], footage: Footage, diameter: float) -> dict[str, Any]:
-    place = [name for name in ("frame", "z", "y", "x") if name in row]
-    ends = pd.DataFrame([[row[name + end] for name in place] for end in ("", "2")], columns=place)
-    ends = ends.dropna().astype(float)
-    low, high = ends.min(), ends.max()
-    first, last = int(low["frame"]), int(high["frame"])
-    around = np.unique([first - 1, first, last, last + 1])
-    frames = around[(around >= 0) & (around < (footage.shape or [np.inf])[0])][:3]
-    side = _CROP_DIAMETERS * diameter + max(high["y"] - low["y"], high["x"] - low["x"])
+    axes = [axis for axis in "zyx" if axis in row]
+    ends = [
+        {"role": role, **{name: float(row[name + suffix]) for name in ("frame", *axes)}}
+        for suffix, role in _ROLES.items()
+        if pd.notna(row.get(f"frame{suffix}"))
+    ]
+    low, high = ({axis: pick(end[axis] for end in ends) for axis in axes} for pick in (min, max))
+    frames = _frames_around([int(end["frame"]) for end in ends if end["role"] == "own"], footage)
+    side = _CROP_DIAMETERS * diameter + max(high[axis] - low[axis] for axis in "yx")
     top, left = ((low[axis] + high[axis] - side) / 2 + 0.5 for axis in "yx")
-    corner = [0, 0]
-    if footage.shape:
-        corner = [max(int(top), 0), max(int(left), 0)]
-        slab = [slice(max(round(low["z"]) - 1, 0), round(high["z"]) + 2)] if "z" in row else []
-        footage = footage.cropped((*slab, *(slice(at, at + int(side) + 2) for at in corner)))
-    pictures = footage.pictures(frames, _CROP_SIDE)
+    corner = [max(int(top), 0), max(int(left), 0)]
+    slab = [slice(max(round(low["z"]) - 1, 0), round(high["z"]) + 2)] if "z" in axes else []
+    box = (*slab, *(slice(at, at + int(side) + 2) for at in corner))
+    pictures = footage.cropped(box).pictures(np.array(frames), _CROP_SIDE)
     return {
         **{name: None if pd.isna(row[name]) else row[name] for name in _TOLD},
-        "ends": ends.to_dict("records"),
+        "ends": ends,
         "view": {"top": top, "left": left, "width": side, "height": side},
         "crops": [
-            {"frame": int(frame), "top": corner[0], "left": corner[1], **picture}
+            {"frame": frame, "top": corner[0], "left": corner[1], **picture}
             for frame, picture in zip(frames, pictures, strict=True)
         ],
     }
+
+
+def _frames_around(own: list[int], footage: Footage) -> list[int]:
+    """The decision's own frames, and then one between, before or after them, to make three."""
+    first, last = min(own), max(own)
+    wanted = dict.fromkeys([first, last, (first + last) // 2, first - 1, last + 1])
+    return sorted([frame for frame in wanted if 0 <= frame < (footage.shape or [np.inf])[0]][:3])

@@ -1,6 +1,15 @@
 // The least certain decisions: a card for each, with crops of the frames around it.
 
-const NEIGHBOUR = [110, 190, 240];
+const NEIGHBOUR = [110, 190, 240], ROLES = { own: ORANGE, other: [255, 130, 230] };
+const QUESTIONS = {
+  start: "Does this track start here?",
+  end: "Does this track end here?",
+  division: "Does this cell divide?",
+  link: "Is this link right?",
+  gap: "What happens in this gap?",
+  cell: "Is this one cell?",
+  object: "Is this real?",
+};
 
 async function drawCrop(element, crop, { view, ends }) {
   const stage = new Stage(element), picture = await decode(crop), place = data.frames.indexOf(crop.frame);
@@ -12,20 +21,21 @@ async function drawCrop(element, crop, { view, ends }) {
     stage.stroke(NEIGHBOUR, 1, (path) => {
       for (const object of objectsAt(place)) ring(path, objects.x[object], objects.y[object], data.diameter / 2);
     });
-  for (const { frame, x, y } of ends)
-    if (frame === crop.frame) stage.stroke(ORANGE, 2, (path) => ring(path, x, y, 0.8 * data.diameter));
+  for (const { frame, x, y, role } of ends)
+    if (frame === crop.frame) stage.stroke(ROLES[role], 1.6, (path) => ring(path, x, y, 0.8 * data.diameter));
 }
 
 function decisionCard(decision) {
   const { kind, track_id, choice, p_choice, runner_up, p_runner_up, ends, crops } = decision;
-  const option = (words, chance) => html("p", {}, html("span", {}, words), html("b", {}, percent(chance)));
+  const own = ends.findLast(({ role }) => role === "own");
+  const option = (words, chance) => html("p", {}, html("span", {}, words), html("b", {}, chance === null ? "" : percent(chance)));
   const stages = crops.map(({ frame }) => html("div", { class: "stage" }, html("span", {}, `frame ${frame}`)));
   const card = html("div", { class: "card decision", tabindex: 0, role: "button" },
-    html("h3", {}, kind, " ", html("small", {}, track_id ? `track ${track_id}` : "")),
+    html("h3", {}, QUESTIONS[kind] ?? kind, " ", html("small", {}, track_id ? `track ${track_id}` : "")),
     html("div", { class: "crops" }, ...stages),
     option(`Chosen: ${choice}`, p_choice),
     runner_up ? option(`Or: ${runner_up}`, p_runner_up) : "");
-  card.onclick = () => visit(tracks.track_id.indexOf(track_id), ends[0].frame, ends[0]);
+  card.onclick = () => visit(tracks.track_id.indexOf(track_id), own.frame, own);
   card.onkeydown = ({ key }) => key === "Enter" && card.click();
   return { card, draw: () => Promise.all(crops.map((crop, at) => drawCrop(stages[at], crop, decision))) };
 }
