@@ -11,9 +11,9 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SMALL = {
     "1_first_tracks": ({"FRAMES": 8, "SIDE": 96, "CELLS": 5}, "result.scores['TRA'] > 0.8"),
     "2_training": ({"FRAMES": 4, "SIDE": 96, "BUDGET": {"steps": 2}}, "len(result.masks) == FRAMES"),
-    "3_particles": ({"FRAMES": 12, "SIDE": 128}, "0.2 < result.diffusion['coefficient'] < 0.6"),
+    "3_particles": ({"FRAMES": 20, "SIDE": 192}, "0.2 < result.diffusion['coefficient'] < 0.6"),
     "4_shape_prior": (
-        {"MASKS": 16, "SIDE": 32, "STEPS": 20, "SWEEPS": 5},
+        {"MASKS": 16, "SIDE": 32, "STEPS": 100, "SWEEPS": 5},
         "(with_prior != truth).sum() < (alone != truth).sum()",
     ),
     "5_comparing_treatments": (

@@ -106,12 +106,11 @@ def compare(
 def _results(results: Any) -> dict[str, Any]:
     if isinstance(results, str | os.PathLike):
         root = Path(results).expanduser()
-        # A file with many positions has a folder of results to itself.
-        folders = [file.parent for depth in ("*", "*/*") for file in sorted(root.glob(f"{depth}/tracks.csv"))]
+        folders = [file.parent for file in sorted(root.glob("*/tracks.csv"))]
         whole = [folder for folder in folders if (folder / RECORD).exists() and folder.suffix != ".partial"]
         if not whole:
             raise InputError(f"{root} holds no result folders. Give the output of tracking several movies.")
-        return {folder.relative_to(root).as_posix(): folder for folder in whole}
+        return {folder.name: folder for folder in whole}
     if not isinstance(results, Mapping) or not all(
         isinstance(result, str | os.PathLike) or hasattr(result, "table") for result in results.values()
     ):

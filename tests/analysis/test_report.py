@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 import jointtrack
 from jointtrack.analysis.report import page as report_page
 from jointtrack.analysis.report import pictures
+from jointtrack.pipeline.record import Recorder
 from jointtrack.simulate.cells import simulate
 from jointtrack.simulate.particles import Recording, simulate_particles
 
@@ -97,9 +98,13 @@ def test_player_shows_each_cell_where_it_is_and_tells_of_the_one_clicked(opened,
     expect(page.locator("#screen")).not_to_have_attribute("data-frame", str(last))
 
 
-def test_a_name_stays_text(opened, linked):
-    page = opened(replace(linked, source=replace(linked.source, name=NAME)))
+def test_names_and_warnings_stay_text(opened, linked):
+    recorder = Recorder()
+    recorder.notes["warnings"] = [f"Check {NAME}"]
 
+    page = opened(replace(linked, source=replace(linked.source, name=NAME), recorder=recorder))
+
+    assert page.inner_text(".notice") == f"Check {NAME}"
     assert page.inner_text("h1") == NAME and page.title().startswith(NAME)
 
 

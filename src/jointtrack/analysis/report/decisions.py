@@ -42,8 +42,9 @@ def _card(row: dict[Any, Any], footage: Footage, diameter: float) -> dict[str, A
         for suffix, role in _ROLES.items()
         if pd.notna(row.get(f"frame{suffix}"))
     ]
-    low, high = ({axis: pick(end[axis] for end in ends) for axis in axes} for pick in (min, max))
-    frames = _frames_around([int(end["frame"]) for end in ends if end["role"] == "own"], footage)
+    own = [end for end in ends if end["role"] == "own"]
+    low, high = ({axis: pick(end[axis] for end in own) for axis in axes} for pick in (min, max))
+    frames = _frames_around([int(end["frame"]) for end in own], footage)
     side = _CROP_DIAMETERS * diameter + max(high[axis] - low[axis] for axis in "yx")
     top, left = ((low[axis] + high[axis] - side) / 2 + 0.5 for axis in "yx")
     corner = [max(int(top), 0), max(int(left), 0)]

@@ -1,7 +1,7 @@
 """Puts the page together: its text from a template, and all that its scripts draw as JSON."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,7 @@ class Report:
     footage: Footage
     review: pd.DataFrame
     facts: Mapping[str, str]
+    warnings: Sequence[str] = ()
 
     def write(self, path: Path) -> None:
         templates = jinja2.Environment(
