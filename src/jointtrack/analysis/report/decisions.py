@@ -37,7 +37,7 @@ def decision_cards(review: pd.DataFrame, footage: Footage, diameter: float) -> l
 
 def _card(row: dict[Any, Any], footage: Footage, diameter: float) -> dict[str, Any]:
     axes = [axis for axis in "zyx" if axis in row]
-    ends = [
+    ends: list[dict[str, Any]] = [
         {"role": role, **{name: float(row[name + suffix]) for name in ("frame", *axes)}}
         for suffix, role in _ROLES.items()
         if pd.notna(row.get(f"frame{suffix}"))
