@@ -3,6 +3,7 @@ train: null # sequence names in quotes, such as ['01']; null is all that are not
 val: [] # sequences to validate on, in place of held-back blocks
 simulated: 0 # with no root, train on this many simulated movies
 scenario: varied # of the simulator
+nuclei: null # BBBC038's stage1_train, whose still images are added
 border: null # px that the truth leaves out at the edge; null reads it from the markers
 axes: null
 channel: null

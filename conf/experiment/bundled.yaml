@@ -1,15 +1,21 @@
 # @package _global_
-# The model that ships in the package, from simulated movies alone.
-steps: 3000
-learner:
-  steps: 200
+# The model that ships in the package, from simulated movies and the still images of BBBC038 alone.
+steps: 24000
 data:
-  simulated: 16
+  nuclei: data/stage1_train
+  simulated: 48
   border: 0
 detector:
-  working_diameter: 18.2
-  options:
-    widths: [16, 24, 32]
+  working_diameter: 17
+  megapixels: 220
+  crop: 3.8
   augmentation:
-    mottling: 0.15
-    shading: 0.3 # or bumps in the background pass for faded cells
+    turning: 1
+    zoom: 0.5
+    foreground: 0.1
+    dimming: 0.4
+    mottling: 0.2
+    shading: 0.15 # or bumps in the background pass for faded cells
+learner:
+  megapixels: 2000
+  logistic_steps: 3000

@@ -12,9 +12,7 @@ from jointtrack.simulate.settings import Settings
 SETTLING_FRAMES = 8
 ROUNDING_FRAMES = 3
 YOUNGEST_MOTHER = 12  # frames since her own birth
-MITOTIC_BRIGHTNESS = 1.7
 FADED_BRIGHTNESS = (0.08, 0.35)
-SHAPE_MEMORY = 0.95
 # Divisions stop when cells would cover this share of the world.
 CONFLUENT = 0.7
 
@@ -27,6 +25,8 @@ class _Cell:
     velocity: np.ndarray
     grown_radius: float
     usual_brightness: float
+    mobility: float
+    axis: np.ndarray  # along which it will divide
     age: int = YOUNGEST_MOTHER
     divides_in: int | None = None
     faded_for: int = 0
@@ -38,6 +38,7 @@ class Colony:
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         self.settings, self.rng = settings, rng
+        (self.quirks,) = rng.spawn(1)
         self.ndim = len(settings.shape)
         field = (np.array(settings.shape) - 1) * settings.spacing
         margin = np.full(self.ndim, settings.diameter)
@@ -59,18 +60,23 @@ class Colony:
         may_divide = len(self.cells) < room
         self.cells = [after for cell in self.cells for after in self._live(cell, may_divide)]
         self._move()
-        return [
-            replace(cell.body, brightness=cell.body.brightness * cell.fade) if cell.faded_for else cell.body
-            for cell in self.cells
-        ]
+        return [self._look(cell) for cell in self.cells]
+
+    def _look(self, cell: _Cell) -> Body:
+        return replace(
+            cell.body,
+            radius=cell.body.radius * self.quirks.lognormal(0, self.settings.flicker),
+            brightness=cell.body.brightness * (cell.fade if cell.faded_for else 1),
+        )
 
     def _new_cell(self, centre: np.ndarray) -> _Cell:
-        radius = self.settings.diameter / 2 * self.rng.lognormal(0, 0.09)
+        radius = self.settings.diameter / 2 * self.rng.lognormal(0, self.settings.size_spread)
         brightness = self.rng.lognormal(0, self.settings.brightness_spread)
         body = new_body(self.rng, next(self.identities), centre, radius, brightness)
-        return _Cell(
-            replace(body, stretch=self._random_stretch()), self._random_velocity(), radius, brightness
-        )
+        body, mobility = replace(body, stretch=self._random_stretch()), self.quirks.lognormal(0, self.settings.speed_spread)
+        axis = self.quirks.normal(size=self.ndim)
+        axis[:-2] *= 0.3  # Cells divide mostly along the coverslip.
+        return _Cell(body, mobility * self._random_velocity(), radius, brightness, mobility, axis / np.linalg.norm(axis))
 
     def _random_velocity(self) -> np.ndarray:
         return self.rng.normal(0, self.settings.speed / np.sqrt(self.ndim), self.ndim)
@@ -93,16 +99,16 @@ class Colony:
             elif rng.random() < settings.fade_rate:
                 cell.faded_for, cell.fade = int(rng.integers(1, 3)), rng.uniform(*FADED_BRIGHTNESS)
         if cell.divides_in is None:
-            stretch = _correlated(body.stretch, self._random_stretch(), SHAPE_MEMORY)
-            radius = body.radius + 0.1 * (cell.grown_radius - body.radius)
+            stretch = _correlated(body.stretch, self._random_stretch(), settings.shape_memory)
+            radius = body.radius + settings.growth * (cell.grown_radius - body.radius)
             brightness = body.brightness + 0.25 * (cell.usual_brightness - body.brightness)
         else:
             cell.divides_in -= 1
             cell.velocity *= 0.5
-            stretch, radius = 0.4 * body.stretch, 0.97 * body.radius
-            brightness = body.brightness + 0.5 * (
-                MITOTIC_BRIGHTNESS * cell.usual_brightness - body.brightness
-            )
+            stretch = 0.4 * body.stretch + 0.6 * stretch_along(cell.axis, 1 / settings.mitotic_aspect)
+            radius = body.radius * settings.mitotic_size ** (1 / ROUNDING_FRAMES)
+            brightest = settings.mitotic_brightness * cell.usual_brightness
+            brightness = body.brightness + 0.5 * (brightest - body.brightness)
         cell.body = replace(
             body,
             stretch=stretch,
@@ -114,11 +120,9 @@ class Colony:
         return [cell]
 
     def _divide(self, mother: _Cell) -> list[_Cell]:
-        direction = self.rng.normal(size=self.ndim)
-        direction[:-2] *= 0.3  # Cells divide mostly along the coverslip.
-        direction /= np.linalg.norm(direction)
-        radius = mother.body.radius * 0.55 ** (1 / self.ndim)
-        distance = radius * self.rng.uniform(0.8, 1.3)
+        settings, direction = self.settings, mother.axis
+        radius = mother.body.radius * settings.daughter_size ** (1 / self.ndim)
+        distance = settings.parting * radius * self.rng.uniform(0.8, 1.3)
         daughters = []
         for away in (direction, -direction):
             cell = self._new_cell(mother.body.centre + distance * away)
@@ -126,7 +130,7 @@ class Colony:
                 cell.body,
                 mother=mother.body.identity,
                 radius=radius * self.rng.lognormal(0, 0.04),
-                stretch=stretch_along(direction, self.rng.uniform(0.65, 0.95)),
+                stretch=stretch_along(direction, self.rng.uniform(0.65, 0.95) / settings.mitotic_aspect**0.5),
                 brightness=0.9 * mother.body.brightness,
             )
             cell.usual_brightness = mother.usual_brightness * self.rng.lognormal(0, 0.05)
@@ -138,7 +142,8 @@ class Colony:
         if not self.cells:
             return
         for cell in self.cells:
-            cell.velocity = _correlated(cell.velocity, self._random_velocity(), self.settings.persistence)
+            fresh = cell.mobility * self._random_velocity()
+            cell.velocity = _correlated(cell.velocity, fresh, self.settings.persistence)
         # A daughter's first step is the division itself.
         centres = np.array([cell.body.centre + (cell.age > 0) * cell.velocity for cell in self.cells])
         centres = self._jostle(centres)

@@ -37,7 +37,9 @@ def paint(bodies: Sequence[Body], settings: Settings) -> tuple[np.ndarray, np.nd
         owner[box][wins] = body.identity
         # A nucleus is thinner, and so dimmer, towards its rim.
         thickness = 1.1 - 0.25 * distance[wins] ** 2
-        light[box][wins] = body.brightness * thickness * np.exp(settings.texture * body.texture(points[wins]))
+        texture = body.texture(points[wins])
+        holes = settings.nucleoli * (-3 * texture - 2).clip(0, 1) * (4 - 5 * distance[wins]).clip(0, 1)
+        light[box][wins] = body.brightness * thickness * np.exp(settings.texture * texture) * (1 - holes)
     inside = owner > 0
     light[inside] *= 1 - settings.seam * np.exp(-(((deepest[inside] - second[inside]) / 2 / SEAM_WIDTH) ** 2))
 

@@ -11,7 +11,6 @@ import numpy as np
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.simulate.body import Body, new_body, stretch_along
-from jointtrack.simulate.colony import MITOTIC_BRIGHTNESS
 from jointtrack.simulate.render import annotate, expose, paint_all
 from jointtrack.simulate.settings import Settings, checked
 
@@ -136,7 +135,7 @@ def _family(rng: np.random.Generator) -> list[list[Body]]:
         age = frame - DIVISION_FRAME
         if age < 0:
             rounded = 1 - 0.5 ** max(age + 4, 0)
-            radius, brightness = RADIUS * (1 - 0.1 * rounded), 1 + (MITOTIC_BRIGHTNESS - 1) * rounded
+            radius, brightness = RADIUS * (1 - 0.1 * rounded), 1 + (Settings.mitotic_brightness - 1) * rounded
             cells.append(
                 replace(mother, radius=radius, brightness=brightness, stretch=(1 - rounded) * mother.stretch)
             )

@@ -19,17 +19,28 @@ class Settings:
         frames: The length of the movie.
         cells: How many are in view at first, roughly.
         diameter: Of a typical grown cell.
+        size_spread: The spread of the logarithm of that between cells.
+        flicker: The same from frame to frame.
         z_step: The distance between slices, in 3D.
         elongation: The spread of the logarithm of a cell's axes.
+        shape_memory: The correlation between a cell's shape in one frame and the next.
+        speed_spread: The spread of the logarithm of the speed between cells.
         speed: The root mean square of a free cell's step.
         persistence: The correlation between one step and the next.
         adhesion: The share of the gap between close neighbours that closes in a frame.
         squeeze: How far neighbours press into each other, as a share of their distance when just touching.
         division_rate: The chance per cell and frame of starting to divide.
+        mitotic_size: The diameter to which a mother shrinks, as a share of her own.
+        mitotic_aspect: Her length over her width. Chromosomes line up across the axis of the division.
+        mitotic_brightness: Her light, over her usual.
+        daughter_size: The area or volume of a daughter, as a share of her mother's.
+        parting: How far apart sisters are born, in their diameters.
+        growth: The share of the way to its grown size that a cell goes in a frame.
         fade_rate: The chance per cell and frame of fading for one or two frames.
         contrast: The light of a typical cell, above the background.
         brightness_spread: The spread of the logarithm of that light between cells.
         texture: The spread of the logarithm of the light within a cell.
+        nucleoli: How much darker the holes in a cell are, from 0 to 1.
         seam: How much darker the line between touching cells is, from 0 to 1.
         background: Its mean light.
         unevenness: The spread of the logarithm of the background across the field.
@@ -41,17 +52,28 @@ class Settings:
     frames: int = 40
     cells: int = 25
     diameter: float = 20.0
+    size_spread: float = 0.09
+    flicker: float = 0.0
     z_step: float = 2.5
     elongation: float = 0.16
+    shape_memory: float = 0.95
+    speed_spread: float = 0.0
     speed: float = 2.5
     persistence: float = 0.7
     adhesion: float = 0.15
     squeeze: float = 0.15
     division_rate: float = 0.012
+    mitotic_size: float = 0.97**3
+    mitotic_aspect: float = 1.0
+    mitotic_brightness: float = 1.7
+    daughter_size: float = 0.55
+    parting: float = 1.0
+    growth: float = 0.1
     fade_rate: float = 0.006
     contrast: float = 110.0
     brightness_spread: float = 0.25
     texture: float = 0.14
+    nucleoli: float = 0.0
     seam: float = 0.3
     background: float = 40.0
     unevenness: float = 0.2
@@ -73,8 +95,11 @@ class Settings:
 
 _LIMITS = {
     **dict.fromkeys(("persistence", "adhesion", "division_rate", "fade_rate", "seam"), (0, 1)),
-    **dict.fromkeys(("brightness_spread", "texture", "unevenness"), (0, 1)),
-    **dict.fromkeys(("elongation", "squeeze"), (0, 0.5)),
+    **dict.fromkeys(("brightness_spread", "texture", "unevenness", "nucleoli"), (0, 1)),
+    **dict.fromkeys(("shape_memory", "speed_spread", "growth"), (0, 1)),
+    **dict.fromkeys(("elongation", "squeeze", "size_spread", "flicker"), (0, 0.5)),
+    **dict.fromkeys(("mitotic_size", "daughter_size"), (0.2, 1.5)),
+    **dict.fromkeys(("mitotic_aspect", "mitotic_brightness", "parting"), (0.2, 5)),
     **dict.fromkeys(("contrast", "background"), (0, 65535)),
     "frames": (1, math.inf),
     "diameter": (4, math.inf),
@@ -105,24 +130,38 @@ def draw_settings(rng: np.random.Generator) -> Settings:
     def log_uniform(low: float, high: float) -> float:
         return math.exp(rng.uniform(math.log(low), math.log(high)))
 
-    diameter = rng.uniform(15, 28)
-    covered = log_uniform(0.06, 0.35)
+    def sometimes(value: float, otherwise: float) -> float:
+        return value if rng.random() < 0.5 else otherwise
+
+    diameter = rng.uniform(16, 25)
+    covered = log_uniform(0.06, 0.45)
     return Settings(
         cells=round(covered * math.prod(Settings.shape) / (math.pi * diameter**2 / 4)),
         diameter=diameter,
-        elongation=rng.uniform(0.08, 0.24),
-        speed=diameter * log_uniform(0.04, 0.22),
-        persistence=rng.uniform(0.3, 0.9),
+        size_spread=rng.uniform(0.06, 0.25),
+        flicker=log_uniform(0.008, 0.08),
+        elongation=log_uniform(0.1, 0.45),
+        shape_memory=1 - log_uniform(0.01, 0.25),
+        speed_spread=rng.uniform(0.1, 0.7),
+        speed=diameter * log_uniform(0.03, 0.25),
+        persistence=rng.uniform(0, 0.85),
         adhesion=rng.uniform(0, 0.3),
-        squeeze=rng.uniform(0.05, 0.25),
-        division_rate=rng.uniform(0.005, 0.014),
-        fade_rate=rng.uniform(0, 0.012),
-        contrast=log_uniform(45, 400),
-        brightness_spread=rng.uniform(0.1, 0.4),
-        texture=rng.uniform(0.05, 0.25),
-        seam=rng.uniform(0.1, 0.5),
-        background=log_uniform(10, 100),
+        squeeze=rng.uniform(0.03, 0.25),
+        division_rate=rng.uniform(0.005, 0.02),
+        mitotic_size=rng.uniform(0.68, 1.02),
+        mitotic_aspect=sometimes(rng.uniform(1.3, 2.6), 1),
+        mitotic_brightness=log_uniform(0.9, 2.4),
+        daughter_size=rng.uniform(0.42, 0.78),
+        parting=log_uniform(0.85, 1.8),
+        growth=log_uniform(0.03, 0.25),
+        fade_rate=rng.uniform(0, 0.008),
+        contrast=log_uniform(25, 600),
+        brightness_spread=rng.uniform(0.1, 0.7),
+        texture=log_uniform(0.05, 0.45),
+        nucleoli=sometimes(rng.uniform(0.3, 0.9), 0),
+        seam=rng.uniform(0.05, 0.5),
+        background=log_uniform(5, 100),
         unevenness=rng.uniform(0, 0.3),
         blur=rng.uniform(0.5, 1.5),
-        noise=log_uniform(1.5, 9),
+        noise=log_uniform(1, 9),
     )

@@ -6,6 +6,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import list_sequences, read_truth
 from jointtrack.io.movie import read_movie
 from jointtrack.simulate.cells import simulate
+from jointtrack.training.nuclei import nuclei_sequences
 from jointtrack.training.sequences import Annotated, hold_back
 from jointtrack.training.settings import DataSettings
 
@@ -19,6 +20,8 @@ def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
         seeds = _FIRST_SIMULATED_SEED * (seed + 1)
         movies = {str(k): simulate(data.scenario, seeds + k) for k in range(data.simulated)}
         checked = list(movies)[: int(data.held_back * data.simulated)]
+        for k in range(data.simulated if data.nuclei else 0):  # or noise alone, once normalised, passes for cells
+            movies[f"empty {k}"] = simulate(data.scenario, seeds - 1 - k, cells=0, frames=1)
     else:
         if data.root is None:
             raise InputError("data.root is not set. Give a folder in Cell Tracking Challenge layout.")
@@ -55,4 +58,4 @@ def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
         sequences.append(
             Annotated(name, movie, truth, [range(length)] if name in checked else blocks, data.border)
         )
-    return sequences
+    return sequences + (nuclei_sequences(Path(data.nuclei).expanduser(), seed) if data.nuclei else [])

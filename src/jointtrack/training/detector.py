@@ -22,6 +22,7 @@ from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN
 
 _DISTANCE_WEIGHT = 8.0
 _SHARE_AROUND_CELLS = 0.7
+_EMPTY = 50  # a frame without cells is drawn as often as one with a few
 _CONFLUENT, _SHARE_EMPTIED = 0.35, 0.2  # where cells cover more than the first, the second gets an empty part
 
 
@@ -48,7 +49,7 @@ class Crops(IterableDataset):
         self.room[-2:] = self.room[-2:].min()  # quarter turns need squares
         self.shape = tuple(np.minimum(self.room, side).tolist())
         self.cell_pixels = [(example[FOREGROUND] > 0.5).nonzero()[::16].numpy() for example in examples]
-        weight = np.sqrt([len(pixels) + 1 for pixels in self.cell_pixels])
+        weight = np.sqrt([(len(pixels) or _EMPTY) + 1 for pixels in self.cell_pixels])
         self.chance = weight / weight.sum()
         covered, known = (
             sum(float(e[layer].float().sum()) for e in examples) for layer in (FOREGROUND, KNOWN)

@@ -18,6 +18,7 @@ class DataSettings:
     train: list[str] | None
     val: list[str]
     simulated: Count
+    nuclei: str | None
     scenario: str
     border: Count | None
     axes: str | None
