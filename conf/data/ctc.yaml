@@ -1,4 +1,6 @@
 root: null # a folder in Cell Tracking Challenge layout
+labels: null # a few labelled frames of one movie; root is then that movie
+lineage: null # of the labels: a file like man_track.txt, or true if each cell just keeps its number
 train: null # sequence names in quotes, such as ['01']; null is all that are not in val
 val: [] # sequences to validate on, in place of held-back blocks
 simulated: 0 # with no root, train on this many simulated movies

@@ -41,6 +41,7 @@ class DetectorSettings:
         outline: The foreground probability at which a clear cell's outline is drawn.
         leeway: How far doubt, size and the cell's track may move that outline; 0 for not at all.
         offset: In (y, x), from the image to where the training data drew its outlines.
+        any_size: Whether it is for fluorescent nuclei of any size, which `sizing.suited` finds in each movie.
     """
 
     network: str
@@ -53,6 +54,7 @@ class DetectorSettings:
     outline: float
     offset: tuple[int, int] = (0, 0)
     leeway: float = 0.0
+    any_size: bool = False
 
     def grid(self, movie: Movie) -> tuple[tuple[int, ...], tuple[float, ...]]:
         """The shape and spacing of the working grid. An axis that is coarser than x is not refined."""

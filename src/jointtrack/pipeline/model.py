@@ -12,7 +12,7 @@ from jointtrack.joint.confidence import Confidence, ConfidenceSettings
 from jointtrack.joint.potentials import Potentials, PotentialSettings
 from jointtrack.pipeline.stored import opened
 
-FORMAT = 2
+FORMAT = 3
 BUNDLED = Path(__file__).with_name("bundled.pt")
 _PARTS: dict[str, tuple[Any, Any]] = {
     "detector": (build_detector, DetectorSettings),
@@ -39,7 +39,8 @@ class Model:
     @property
     def summary(self) -> str:
         """What training prints, before the scores."""
-        return f"{self.record['detector_steps']} detector steps. On held-back frames:"
+        scores = " On held-back frames:" if self.record["held_back"] else ""
+        return f"{self.record['detector_steps']} detector steps.{scores}"
 
     def _parts(self) -> dict[str, Detector | Potentials | Confidence]:
         parts: dict[str, Any] = {name: getattr(self, name) for name in _PARTS}

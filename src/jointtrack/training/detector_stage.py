@@ -34,14 +34,15 @@ def prepare_detector(run: Run, start: Detector | None) -> Detector:
         "threshold": wanted.threshold,
         "outline": wanted.outline,
         "leeway": wanted.leeway,
+        "any_size": wanted.any_size,
     }
     if "detector" in run.settings.stages:
         changes |= {"cell_diameter": cell_diameter(run.sequences), "offset": outline_offset(run.sequences)}
-    if start is not None:
-        start.settings = replace(start.settings, **changes)
-        return start
-    ndim = len(run.sequences[0].movie.shape)
-    return new_detector(wanted, ndim, changes["cell_diameter"], changes["offset"])
+    elif start is not None and start.settings.any_size:
+        changes["cell_diameter"] = cell_diameter(run.sequences)
+    detector = start or new_detector(wanted, len(run.sequences[0].movie.shape), changes["cell_diameter"])
+    detector.settings = replace(detector.settings, **changes)
+    return detector
 
 
 def new_detector(

@@ -109,9 +109,10 @@ def learn(
     lenders: Mapping[str, nn.Module],
     blind: Mapping[str, Tensor],
     run: Run,
+    only_adjust: bool = False,
 ) -> None:
-    """Train the terms that have examples. With few, a term starts from its lender, if it has one."""
-    borrowed = [kind for kind in examples if examples[kind].are_few and kind in lenders]
+    """Train the terms that have examples. With few, a term only adjusts its lender's, if it has one."""
+    borrowed = [kind for kind in examples if (only_adjust or examples[kind].are_few) and kind in lenders]
     for kind, part in examples.items():
         if kind in borrowed:
             terms[kind].load_state_dict(lenders[kind].state_dict())

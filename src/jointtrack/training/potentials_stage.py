@@ -10,6 +10,7 @@ import torch
 
 from jointtrack.detect.watershed import WATERSHED
 from jointtrack.joint.features import Appearance
+from jointtrack.joint.neighbours import Limits
 from jointtrack.joint.potentials import COSTS, CUTS, Potentials
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.sampling.kernel import Launcher
@@ -27,6 +28,20 @@ _MOST_STEPS = 40_000  # of the sampler, to learn from
 _FEWEST_MERGES = 50
 _WITHOUT_IMAGE = 0.15  # the share of transitions that are shown as if only masks had been given
 _NEVER = 100.0  # a cost
+_TRANSITIONS = ("link", "division")
+
+
+def _blind(potentials: Potentials) -> dict[str, torch.Tensor]:
+    names = potentials.settings.features
+    return {
+        kind: _WITHOUT_IMAGE * torch.tensor(["brightness" in name for name in names[kind]])
+        for kind in _TRANSITIONS
+    }
+
+
+def _limits(model: Model, run: Run) -> Limits:
+    limits = run.settings.tracker.limits(model.max_step, run.settings.max_gap)
+    return replace(limits, divisions=max(limits.divisions, 1))
 
 
 def _learn(potentials: Potentials, batches: list[tuple[str, Examples]], kinds: list[str], run: Run) -> None:
@@ -38,11 +53,7 @@ def _learn(potentials: Potentials, batches: list[tuple[str, Examples]], kinds: l
         if (bundled.settings.terms, bundled.settings.features[kind])
         == (potentials.settings.terms, names.get(kind))
     }
-    blind = {
-        kind: _WITHOUT_IMAGE * torch.tensor(["brightness" in name for name in names[kind]])
-        for kind in ("link", "division")
-    }
-    learn(potentials.cpu().terms, examples, lenders, blind, run)
+    learn(potentials.cpu().terms, examples, lenders, _blind(potentials), run)
     if "division" in set(kinds) - set(lenders) and not examples["division"].on.any():
         log.warning("The training frames show no division, so this model will find none.")
         potentials.costs.data[COSTS.index("division")] = _NEVER
@@ -58,8 +69,7 @@ def _fit_motion(potentials: Potentials, motion: Examples) -> None:
 def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]:
     """Logistic training of KINDS. Returns what the data say about the tables and about divisions."""
     potentials, launcher = model.potentials, Launcher(run.device)
-    limits = run.settings.tracker.limits(model.max_step, run.settings.max_gap)
-    limits = replace(limits, divisions=max(limits.divisions, 1))
+    limits = _limits(model, run)
     batches, kept, possible, merges = [], 0, 0, 0
     for window in windows:
         candidates = model.detector.candidates(window.maps, launcher)
@@ -82,6 +92,19 @@ def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]
         "true_divisions": sum(int(part.on.sum()) for kind, part in batches if kind == "division"),
         "merged_candidates": merges,
     }
+
+
+def adjust_transitions(model: Model, windows: list[Window], run: Run) -> None:
+    """Move the model's links and divisions towards a few examples. They need not cover all cells."""
+    potentials, batches = model.potentials, []
+    for window in windows:
+        candidates = model.detector.candidates(window.maps, Launcher(run.device))
+        batches += labelled(Appearance(candidates), Matching(window, candidates), potentials, _limits(model, run))[0]
+    examples = {kind: Examples.joined(part for k, part in batches if k == kind) for kind in _TRANSITIONS}
+    shown = {kind: part for kind, part in examples.items() if part.on.any()}
+    if shown:
+        learn(potentials.cpu().terms, shown, dict(potentials.terms), _blind(potentials), run, only_adjust=True)
+    potentials.to(run.device)
 
 
 def learn_cuts(model: Model, windows: list[Window], run: Run) -> None:

@@ -3,6 +3,7 @@
 import time
 from contextlib import nullcontext
 from dataclasses import asdict
+from typing import Any
 
 import torch
 from pytorch_lightning.loggers import TensorBoardLogger
@@ -18,6 +19,7 @@ from jointtrack.training.budget import Budget
 from jointtrack.training.confidence_stage import held_back_scores, learn_confidence
 from jointtrack.training.data import load_sequences
 from jointtrack.training.detector_stage import prepare_detector, train_detector
+from jointtrack.training.labelled import labelled_sequence, learn_from_labels
 from jointtrack.training.potentials_stage import learn_by_loss_decrease, learn_cuts, learn_terms
 from jointtrack.training.sequences import longest_step
 from jointtrack.training.settings import TrainingSettings
@@ -30,20 +32,25 @@ _LEAST_MAX_STEP = 1.5  # cell diameters
 _LATER_STAGES = 45  # seconds that a short run keeps for them, since compiling may fall there
 
 
-def train(settings: TrainingSettings, started: float | None = None) -> Model:
-    """`minutes` count from `started`, on `time.monotonic`."""
+def train(settings: TrainingSettings, started: float | None = None, movie: Any = None, labels: Any = None) -> Model:
+    """`minutes` count from `started`, on `time.monotonic`. Arrays may stand in for data.root and data.labels."""
+    data = settings.data
+    movie, labels = data.root if movie is None else movie, data.labels if labels is None else labels
     budget = Budget(settings.steps, (started or time.monotonic()) + 60 * settings.minutes)
-    if settings.init is None and set(settings.stages) != {"detector", "potentials"}:
+    if labels is not None and (movie is None or "detector" not in settings.stages):
+        raise InputError("data.labels train the detector on the movie in data.root. Give that, and leave out stages.")
+    if labels is None and settings.init is None and set(settings.stages) != {"detector", "potentials"}:
         raise InputError(f"stages={settings.stages} needs init=MODEL for the part that is not trained.")
     device, recorder = choose_device(settings.device), Recorder()
     with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
         with recorder.stage("read"):
-            sequences = load_sequences(settings.data, settings.seed)
+            sequences = load_sequences(data, settings.seed) if labels is None else [labelled_sequence(movie, labels, data)]
         logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
         run = Run(settings, sequences, device, folder, logger)
         with torch.random.fork_rng([]):
             torch.manual_seed(settings.seed)
-            model = _stages(run, budget, recorder)
+            model = (_stages if labels is None else learn_from_labels)(run, budget, recorder)
+        model.to(torch.device("cpu"))
         if folder and logger:
             scores = {f"held_back/{name}": value for name, value in model.record["held_back"].items()}
             logger.log_hyperparams(asdict(settings), scores)
@@ -87,4 +94,4 @@ def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
     with recorder.stage("validation"):
         held_back = [part for part in parts if part.is_held_back]
         model.record["held_back"] = held_back_scores(model, held_back, run)
-    return model.to(torch.device("cpu"))
+    return model

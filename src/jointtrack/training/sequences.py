@@ -30,6 +30,7 @@ class Annotated:
     Attributes:
         held_back: Blocks of frames that no stage trains on.
         border: The margin that the truth leaves out, in pixels; read from the truth if None.
+        background: How much a pixel with no outline or marker nearby counts, against one of a cell.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Annotated:
     truth: Truth
     held_back: list[range]
     border: int | None = None
+    background: float = 1.0
 
     @property
     def training_frames(self) -> list[int]:

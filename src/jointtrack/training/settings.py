@@ -19,6 +19,8 @@ class DataSettings:
     val: list[str]
     simulated: Count
     nuclei: str | None
+    labels: str | None
+    lineage: bool | str | None
     scenario: str
     border: Count | None
     axes: str | None
@@ -36,6 +38,7 @@ class DetectorTrainingSettings:
     truncation: Positive
     threshold: Share
     outline: Share
+    any_size: bool
     leeway: Annotated[float, Ge(0), Lt(10)]
     megapixels: Positive
     crop: Positive

@@ -33,19 +33,19 @@ def known_pixels(
     cell_diameter: float,
     backend: Backend,
 ) -> np.ndarray:
-    """Where the labels can be believed.
+    """How far the labels can be believed, from 0 to 1.
 
     An unlabelled pixel is background only if it lies `inside` the margin that the truth leaves out, and far
     from every marker without an outline. The rim of an outlined cell counts too, or edges would blur.
     """
     outlined = labels > 0
     bare = (markers > 0) & ~np.isin(markers, markers[outlined])
-    clear = inside
+    clear = inside.astype(np.float32)
     if bare.any():
         to_bare = backend.ndimage.distance_transform_edt(backend.xp.asarray(~bare), sampling=spacing)
-        clear = inside & to_host(to_bare > cell_diameter)
+        clear *= to_host(to_bare > cell_diameter)
     rim = to_host(backend.ndimage.maximum_filter(backend.xp.asarray(outlined), size=5))
-    return (clear | rim) & (labels != UNLABELLED)
+    return np.maximum(clear, rim) * (labels != UNLABELLED)
 
 
 def examples(
@@ -54,8 +54,8 @@ def examples(
     """A tensor of shape (4, *space) per frame. Its distance is in truncations, but not yet truncated."""
     shape, spacing = settings.grid(sequence.movie)
     backend, brightness = Backend.of(device), Brightness(sequence.movie.frames, settings.offset)
-    inside = np.zeros(sequence.movie.shape, bool)
-    inside[interior(inside.shape, sequence.margin)] = True
+    inside = np.zeros(sequence.movie.shape, np.float32)
+    inside[interior(inside.shape, sequence.margin)] = sequence.background
     inside = nearest_resize(inside, shape)
     stacks = []
     for t in frames:

@@ -20,7 +20,7 @@ _SHORTEST = 3
 
 
 def _key(detector: Detector, sequence: Annotated, megapixels: float) -> str:
-    settings = replace(detector.settings, threshold=0, outline=0, leeway=0)  # these come after the maps
+    settings = replace(detector.settings, threshold=0, outline=0, leeway=0, any_size=False)  # these come after the maps
     described = (settings, sequence.movie.spacing, sequence.held_back, megapixels)
     digest = hashlib.sha256(repr(described).encode())
     for array in [
