@@ -28,7 +28,9 @@ def dense_masks(case: Case) -> np.ndarray:
     """The set's own, with each frame's labels shuffled so that they tell nothing."""
     truth, rng = case.truth(), np.random.default_rng(0)
     frames = (truth.silver or truth.gold).values()
-    return np.stack([np.append(0, 1 + rng.permutation(int(mask.max()))).astype(np.uint16)[mask] for mask in frames])
+    return np.stack(
+        [np.append(0, 1 + rng.permutation(int(mask.max()))).astype(np.uint16)[mask] for mask in frames]
+    )
 
 
 def peers(case: Case) -> dict[str, dict[str, float]]:

@@ -4,6 +4,7 @@ truncation: 0.4 # of the boundary distance, in cell diameters
 threshold: 0.22 # foreground probability for blobs
 outline: 0.42 # foreground probability for a clear cell's outline
 leeway: 1 # how far doubt, size and the cell's track may move an outline; 0 for not at all
+flatten: false # take uneven light off the images; for bright cells on a dark background
 any_size: false # find the cell size in each movie, and refuse movies that are not of fluorescent nuclei
 
 megapixels: 40 # of working frames to draw crops from

@@ -6,6 +6,7 @@ data:
   simulated: 48
   border: 0
 detector:
+  flatten: true
   any_size: true
   working_diameter: 17
   megapixels: 220

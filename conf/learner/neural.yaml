@@ -32,6 +32,7 @@ confidence: # null reports the samples' raw frequencies
     p_division: [p_division, only_linked, is_mother, division_margin, link_out, relink_slack, reshape_slack, begins,
       born, divides, daughters_end, size]
 
+for_masks: false # learn to link given masks, from dense truth with simulated faults
 megapixels: 50 # of working frames to learn from
 
 # Each term alone

@@ -41,6 +41,7 @@ class DetectorSettings:
         outline: The foreground probability at which a clear cell's outline is drawn.
         leeway: How far doubt, size and the cell's track may move that outline; 0 for not at all.
         offset: In (y, x), from the image to where the training data drew its outlines.
+        flatten: Whether uneven light is taken off the images first.
         any_size: Whether it is for fluorescent nuclei of any size, which `sizing.suited` finds in each movie.
     """
 
@@ -54,7 +55,11 @@ class DetectorSettings:
     outline: float
     offset: tuple[int, int] = (0, 0)
     leeway: float = 0.0
+    flatten: bool = False
     any_size: bool = False
+
+    def brightness(self, movie: Movie) -> Brightness:
+        return Brightness(movie.frames, self.offset, self.flatten)
 
     def grid(self, movie: Movie) -> tuple[tuple[int, ...], tuple[float, ...]]:
         """The shape and spacing of the working grid. An axis that is coarser than x is not refined."""
@@ -110,7 +115,7 @@ class Detector(nn.Module):
         fast, device = self.lean(), next(self.parameters()).device
         shape, _ = self.settings.grid(movie)
         frames = range(len(movie.frames)) if window is None else window
-        brightness = Brightness(movie.frames, self.settings.offset)
+        brightness = self.settings.brightness(movie)
         stored = np.empty((3, len(frames), *shape), np.uint8)
 
         def predict(row: int) -> None:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 BRIGHTNESS_LEVELS = 32  # for each e-fold
 _SAMPLE_SIZE = 1_000_000
+_BLOCKS, _DEGREE = 24, 4  # along each axis, of the fit to uneven light
 
 
 def resize(images: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -34,30 +35,52 @@ def shifted(image: np.ndarray, offset: Sequence[int]) -> np.ndarray:
     return image
 
 
+def shading(frames: np.ndarray) -> np.ndarray:
+    """Uneven light in (y, x), less its median: the smooth surface that lies just under the darker pixels."""
+    planes = frames[np.linspace(0, len(frames) - 1, 5).astype(int)].reshape(-1, *frames.shape[-2:])
+    rows, columns = (np.linspace(0, n - 1, _BLOCKS * 8).round().astype(int) for n in frames.shape[-2:])
+    blocks = planes[:, rows[:, None], columns].reshape(-1, _BLOCKS, 8, _BLOCKS, 8).astype(np.float64)
+    floor = np.median(np.quantile(blocks, 0.2, axis=(2, 4)), axis=0).ravel()
+    coarse, along_y, along_x = (
+        np.polynomial.legendre.legvander((2 * np.arange(n) + 1) / n - 1, _DEGREE)
+        for n in (_BLOCKS, *frames.shape[-2:])
+    )
+    basis, weight = np.kron(coarse, coarse), np.ones(len(floor))
+    for _ in range(12):  # blocks far above the surface are full of cells
+        terms = np.linalg.lstsq(basis * weight[:, None], floor * weight)[0]
+        above = floor - basis @ terms
+        weight = (1 + (above.clip(min=0) / (np.median(np.abs(above)) + 1e-12)) ** 2) ** -0.5 + 1e-3
+    surface = along_y @ terms.reshape(_DEGREE + 1, -1) @ along_x.T
+    return (surface - np.median(basis @ terms)).astype(np.float32)
+
+
 class Brightness:
     """Shifts each frame's median to 0, and scales the movie so that its brightest details lie near 1."""
 
-    def __init__(self, frames: np.ndarray, offset: Sequence[int] = (0, 0)) -> None:
+    def __init__(self, frames: np.ndarray, offset: Sequence[int] = (0, 0), flatten: bool = False) -> None:
         self.frames, self.offset = frames, offset
+        self.shading = shading(frames) if flatten else None
         step = frames.size // _SAMPLE_SIZE | 1
         while math.gcd(step, frames.shape[-1]) > 1:  # or the sample would miss whole columns
             step += 2
         flat = frames.reshape(len(frames), -1)
-        sample = flat[:, ::step].astype(np.float32)
+        light = 0 if self.shading is None else np.broadcast_to(self.shading, frames.shape[1:]).flat[::step]
+        sample = flat[:, ::step].astype(np.float32) - light
         self.median = np.median(sample, axis=1)
         deviation = np.abs(sample - self.median[:, None])
         noise = np.median(deviation, axis=1, keepdims=True)
         usual = noise[:, 0] <= 3 * np.median(noise)  # not a flash
         # In a sparse movie even the top thousandth is noise, so also see what stands out in two pixels.
         beside = flat[:, np.minimum(np.arange(0, flat.shape[1], step) + 1, flat.shape[1] - 1)]
-        lasting = np.minimum(deviation, np.abs(beside - self.median[:, None]))
+        lasting = np.minimum(deviation, np.abs(beside.astype(np.float32) - light - self.median[:, None]))
         striking = lasting[(lasting > 8 * noise) & usual[:, None]]
         top = np.quantile(deviation[usual], 0.999)
         self.spread = float(max(top, np.quantile(striking, 0.8) if len(striking) else 0) or 1)
 
     def frame(self, t: int, shape: tuple[int, ...], device: torch.device) -> Tensor:
         """Frame `t`, normalised, moved by `offset` and resampled to `shape`."""
-        pixels = torch.from_numpy(shifted(self.frames[t], self.offset).astype(np.float32)).to(device)
+        image = self.frames[t] if self.shading is None else self.frames[t] - self.shading
+        pixels = torch.from_numpy(shifted(image, self.offset).astype(np.float32)).to(device)
         return resize((pixels - float(self.median[t])) / self.spread, shape)
 
 

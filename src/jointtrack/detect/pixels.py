@@ -13,7 +13,7 @@ from jointtrack.detect.components import depth
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.filters import blur, feature_count, slabs
 from jointtrack.detect.forest import Forest
-from jointtrack.detect.images import Brightness, brightness_levels, compress, quantise
+from jointtrack.detect.images import brightness_levels, compress, quantise
 from jointtrack.detect.maps import LOGIT_RANGE, LOGIT_STEP, Maps
 
 FOREST = "forest"  # in place of a network's name
@@ -67,7 +67,7 @@ class ForestDetector(Detector):
     def maps(self, movie: Movie, window: range | None = None) -> Maps:
         shape, spacing = self.settings.grid(movie)
         frames = range(len(movie.frames)) if window is None else window
-        brightness = Brightness(movie.frames, self.settings.offset)
+        brightness = self.settings.brightness(movie)
         stored = np.empty((3, len(frames), *shape), np.uint8)
 
         def predict(row: int) -> None:

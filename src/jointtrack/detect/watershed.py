@@ -21,7 +21,7 @@ from jointtrack.core.movie import Movie
 from jointtrack.detect.candidates import Candidates, Origin
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.flood import flood, minima
-from jointtrack.detect.images import BRIGHTNESS_LEVELS, Brightness, brightness_levels
+from jointtrack.detect.images import BRIGHTNESS_LEVELS, brightness_levels
 from jointtrack.detect.maps import Maps
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.detect.pixels import FOREST, ForestDetector
@@ -118,7 +118,7 @@ class WatershedDetector(Detector):
 
     def brightness(self, movie: Movie, frames: range | list[int]) -> np.ndarray:
         """That of `Maps`, which does not depend on `flooding`."""
-        shape, normalised = self.settings.grid(movie)[0], Brightness(movie.frames, self.settings.offset)
+        shape, normalised = self.settings.grid(movie)[0], self.settings.brightness(movie)
         return np.stack([brightness_levels(normalised.frame(t, shape, torch.device("cpu"))) for t in frames])
 
     def maps(self, movie: Movie, window: range | None = None) -> Maps:

@@ -39,7 +39,9 @@ def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path]) -> dic
             )
     for number, image in images.items():
         if image.shape != movie.shape:
-            raise InputError(f"The labels of frame {number} have shape {image.shape}, but the movie's frames have {movie.shape}. Give the labels of this movie.")
+            raise InputError(
+                f"The labels of frame {number} have shape {image.shape}, but the movie's frames have {movie.shape}. Give the labels of this movie."
+            )
     images = {number: image for number, image in images.items() if image.any()}
     if not images:
         raise InputError("The labels are empty. Paint some cells, each with a number of its own.")
@@ -50,7 +52,9 @@ def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path]) -> dic
             f"{firsts[0] + length - 1}. Give the labels of this movie."
         )
     # People count a stack's frames from 0 or from 1. The right way puts the outlines on the image's edges.
-    first = max(fitting, key=lambda first: sum(_fit(movie.frames[n - first], images[n]) for n in list(images)[:5]))
+    first = max(
+        fitting, key=lambda first: sum(_fit(movie.frames[n - first], images[n]) for n in list(images)[:5])
+    )
     return {number - first: images[number] for number in sorted(images)}
 
 
@@ -59,9 +63,13 @@ def _numbers(files: Sequence[Path]) -> list[int]:
     fields = zip(*(map(int, re.findall(r"\d+", file.stem)[::-1]) for file in files), strict=False)
     if numbers := next((field for field in fields if len(set(field)) == len(files)), None):
         return list(numbers)
-    raise InputError(f"The names in {files[0].parent} do not tell the frames. Name the files as labels_007.tif.")
+    raise InputError(
+        f"The names in {files[0].parent} do not tell the frames. Name the files as labels_007.tif."
+    )
 
 
 def _fit(image: np.ndarray, labels: np.ndarray) -> float:
     edges = ndimage.gaussian_gradient_magnitude(image.astype(np.float32), 1, axes=(-2, -1))
-    return float(edges[ndimage.morphological_gradient(labels, 3, axes=(-2, -1)) > 0].sum() / (edges.mean() + 1e-12))
+    return float(
+        edges[ndimage.morphological_gradient(labels, 3, axes=(-2, -1)) > 0].sum() / (edges.mean() + 1e-12)
+    )

@@ -242,6 +242,13 @@ def detour(v: Variables) -> np.ndarray:
 
 
 @feature
+def at_edge(v: Variables) -> np.ndarray:
+    """The share of the ends that the frame's edge cuts, so that their size and shape say little."""
+    box, sides = v.of.candidates.regions, v.of.candidates.shape[-2:]
+    return v.at(((box["low"][:, 1:] == 0) | (box["high"][:, 1:] == sides)).any(axis=1)).mean(axis=0)
+
+
+@feature
 def lag(v: Variables) -> np.ndarray:
     return np.log(np.abs(v.change(v.of.frame)))
 

@@ -13,7 +13,7 @@ from jointtrack.simulate.colony import Colony
 from jointtrack.simulate.monolayer import monolayer
 from jointtrack.simulate.render import annotate, expose, paint_all
 from jointtrack.simulate.scenes import SCENES
-from jointtrack.simulate.settings import Settings, checked, draw_settings
+from jointtrack.simulate.settings import Settings, checked, draw_settings, draw_whole_cells
 
 SCENARIOS: dict[str, Callable[[np.random.Generator], Settings]] = {
     "cells": lambda _: Settings(),
@@ -22,6 +22,7 @@ SCENARIOS: dict[str, Callable[[np.random.Generator], Settings]] = {
         shape=(16, 96, 96), frames=16, cells=10, diameter=16.0, speed=2.0, division_rate=0.05
     ),
     "varied": draw_settings,
+    "whole_cells": draw_whole_cells,
 }
 _FUNCTIONS: dict[str, Callable[..., tuple[Movie, Truth]]] = {"monolayer": monolayer, **SCENES}
 

@@ -73,10 +73,20 @@ class Colony:
         radius = self.settings.diameter / 2 * self.rng.lognormal(0, self.settings.size_spread)
         brightness = self.rng.lognormal(0, self.settings.brightness_spread)
         body = new_body(self.rng, next(self.identities), centre, radius, brightness)
-        body, mobility = replace(body, stretch=self._random_stretch()), self.quirks.lognormal(0, self.settings.speed_spread)
+        body, mobility = (
+            replace(body, stretch=self._random_stretch()),
+            self.quirks.lognormal(0, self.settings.speed_spread),
+        )
         axis = self.quirks.normal(size=self.ndim)
         axis[:-2] *= 0.3  # Cells divide mostly along the coverslip.
-        return _Cell(body, mobility * self._random_velocity(), radius, brightness, mobility, axis / np.linalg.norm(axis))
+        return _Cell(
+            body,
+            mobility * self._random_velocity(),
+            radius,
+            brightness,
+            mobility,
+            axis / np.linalg.norm(axis),
+        )
 
     def _random_velocity(self) -> np.ndarray:
         return self.rng.normal(0, self.settings.speed / np.sqrt(self.ndim), self.ndim)

@@ -13,8 +13,7 @@ from jointtrack.simulate.settings import Settings
 
 CAMERA_OFFSET = 100
 PIXEL_SIZE = 0.5  # µm along x. Only 3D movies are calibrated, since they must carry their z step.
-# A cell with less than this share of itself in view is not drawn: nobody could tell it from noise.
-SMALLEST_SHARE = 0.12
+SMALLEST_SHARE = Settings.least_seen
 SEAM_WIDTH = 1.5
 
 
@@ -44,7 +43,7 @@ def paint(bodies: Sequence[Body], settings: Settings) -> tuple[np.ndarray, np.nd
     light[inside] *= 1 - settings.seam * np.exp(-(((deepest[inside] - second[inside]) / 2 / SEAM_WIDTH) ** 2))
 
     typical = ball_size(settings.diameter / 2, len(settings.shape)) / settings.spacing.prod()
-    sliver = (np.bincount(owner.ravel()) < SMALLEST_SHARE * typical)[owner]
+    sliver = (np.bincount(owner.ravel()) < settings.least_seen * typical)[owner]
     light[sliver] = owner[sliver] = 0
     return light, owner
 

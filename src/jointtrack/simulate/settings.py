@@ -37,6 +37,7 @@ class Settings:
         parting: How far apart sisters are born, in their diameters.
         growth: The share of the way to its grown size that a cell goes in a frame.
         fade_rate: The chance per cell and frame of fading for one or two frames.
+        least_seen: A cell with a smaller share of itself in view is not drawn, since it is lost in the noise.
         contrast: The light of a typical cell, above the background.
         brightness_spread: The spread of the logarithm of that light between cells.
         texture: The spread of the logarithm of the light within a cell.
@@ -70,6 +71,7 @@ class Settings:
     parting: float = 1.0
     growth: float = 0.1
     fade_rate: float = 0.006
+    least_seen: float = 0.12
     contrast: float = 110.0
     brightness_spread: float = 0.25
     texture: float = 0.14
@@ -96,7 +98,7 @@ class Settings:
 _LIMITS = {
     **dict.fromkeys(("persistence", "adhesion", "division_rate", "fade_rate", "seam"), (0, 1)),
     **dict.fromkeys(("brightness_spread", "texture", "unevenness", "nucleoli"), (0, 1)),
-    **dict.fromkeys(("shape_memory", "speed_spread", "growth"), (0, 1)),
+    **dict.fromkeys(("shape_memory", "speed_spread", "growth", "least_seen"), (0, 1)),
     **dict.fromkeys(("elongation", "squeeze", "size_spread", "flicker"), (0, 0.5)),
     **dict.fromkeys(("mitotic_size", "daughter_size"), (0.2, 1.5)),
     **dict.fromkeys(("mitotic_aspect", "mitotic_brightness", "parting"), (0.2, 5)),
@@ -164,4 +166,19 @@ def draw_settings(rng: np.random.Generator) -> Settings:
         unevenness=rng.uniform(0, 0.3),
         blur=rng.uniform(0.5, 1.5),
         noise=log_uniform(1, 9),
+    )
+
+
+def draw_whole_cells(rng: np.random.Generator) -> Settings:
+    """Wider still, as the outlines of any kind of cell may behave. Light says little about divisions."""
+    nuclei = draw_settings(rng)
+    return replace(
+        nuclei,
+        least_seen=0,
+        size_spread=rng.uniform(0.06, 0.3),
+        flicker=nuclei.flicker * rng.uniform(0.7, 1.5),
+        mitotic_size=rng.uniform(0.68, 1.3),
+        daughter_size=rng.uniform(0.35, 0.9),
+        mitotic_brightness=nuclei.mitotic_brightness * rng.uniform(0.6, 1),
+        parting=nuclei.parting * rng.uniform(0.9, 1.25),
     )

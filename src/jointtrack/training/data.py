@@ -20,7 +20,9 @@ def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
         seeds = _FIRST_SIMULATED_SEED * (seed + 1)
         movies = {str(k): simulate(data.scenario, seeds + k) for k in range(data.simulated)}
         checked = list(movies)[: int(data.held_back * data.simulated)]
-        for k in range(data.simulated if data.nuclei else 0):  # or noise alone, once normalised, passes for cells
+        for k in range(
+            data.simulated if data.nuclei else 0
+        ):  # or noise alone, once normalised, passes for cells
             movies[f"empty {k}"] = simulate(data.scenario, seeds - 1 - k, cells=0, frames=1)
     else:
         if data.root is None:

@@ -53,9 +53,10 @@ def new_detector(
         diameter if wanted.working_diameter == "native" else wanted.working_diameter or min(diameter, needed)
     )
     lengths, levels = (diameter, working, wanted.truncation), (wanted.threshold, wanted.outline)
+    rest = (offset, wanted.leeway, wanted.flatten)
     try:
         return build_detector(
-            DetectorSettings(wanted.network, wanted.options, ndim, *lengths, *levels, offset, wanted.leeway)
+            DetectorSettings(wanted.network, wanted.options, ndim, *lengths, *levels, *rest)
         )
     except InputError:
         raise

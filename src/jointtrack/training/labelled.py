@@ -33,7 +33,10 @@ _NEARLY_ALL = 0.85  # of the found cells' pixels; with more of them outlined, a 
 
 
 def labelled_sequence(movie: Any, labels: Any, data: DataSettings) -> Annotated:
-    files, movie = open_movie(movie, data.axes, data.channel, data.pixel_size).stored.files, read_training_movie(movie, data)
+    files, movie = (
+        open_movie(movie, data.axes, data.channel, data.pixel_size).stored.files,
+        read_training_movie(movie, data),
+    )
     outlines = read_labelled(labels, movie, files)
     lineage = _lineage(outlines, _mothers(labels, data.lineage, len(movie.frames)))
     return Annotated(movie.name, movie, Truth(lineage, outlines, outlines, {}), [], data.border or 0)
@@ -51,9 +54,13 @@ def _mothers(labels: Any, lineage: str | bool | None, frames: int) -> dict[int, 
 def _lineage(outlines: Mapping[int, np.ndarray], mothers: dict[int, int] | None) -> Lineage:
     nodes = [(t, label) for t, image in outlines.items() for label in np.unique(image[image > 0]).tolist()]
     index = {} if mothers is None else {node: number for number, node in enumerate(nodes)}
-    before = [index.get((t - 1, label), index.get((t - 1, (mothers or {}).get(label, 0)), -1)) for t, label in nodes]
+    before = [
+        index.get((t - 1, label), index.get((t - 1, (mothers or {}).get(label, 0)), -1)) for t, label in nodes
+    ]
     if mothers is not None and max(before) < 0:
-        raise InputError("The lineage links no labelled cells. Label frames that follow each other, or give data.lineage=false.")
+        raise InputError(
+            "The lineage links no labelled cells. Label frames that follow each other, or give data.lineage=false."
+        )
     return Lineage(*np.array(nodes).T, np.array(before))
 
 
@@ -64,16 +71,29 @@ def learn_from_labels(run: Run, budget: Budget, recorder: Recorder) -> Model:
     model.to(run.device)
     with recorder.stage("detector"):
         doubting = replace(run, sequences=[replace(sequence, background=_UNLABELLED_WEIGHT)])
-        steps = train_detector(model.detector, doubting, budget.share(_FIRST_LOOK, math.ceil(_FIRST_LOOK * (budget.steps or 0))))
+        steps = train_detector(
+            model.detector, doubting, budget.share(_FIRST_LOOK, math.ceil(_FIRST_LOOK * (budget.steps or 0)))
+        )
         marked = replace(run, sequences=[_with_unlabelled_cells(model, sequence, run)])
         rest = budget.share(_REST, (budget.steps or 0) - steps)
-        model.record = {"detector_steps": steps + train_detector(model.detector, marked, rest), "held_back": {}}
+        model.record = {
+            "detector_steps": steps + train_detector(model.detector, marked, rest),
+            "held_back": {},
+        }
     if (sequence.truth.lineage.predecessor >= 0).any():
         with recorder.stage("logistic"):
             frames = np.array(sequence.outlined_frames)
-            runs = [range(r[0], r[-1] + 1) for r in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1) if len(r) > 1]
-            model.max_step = max(model.max_step, longest_step([sequence]) / model.detector.settings.cell_diameter)
-            adjust_transitions(model, [Window(sequence, r, model.detector.maps(sequence.movie, r)) for r in runs], run)
+            runs = [
+                range(r[0], r[-1] + 1)
+                for r in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+                if len(r) > 1
+            ]
+            model.max_step = max(
+                model.max_step, longest_step([sequence]) / model.detector.settings.cell_diameter
+            )
+            adjust_transitions(
+                model, [Window(sequence, r, model.detector.maps(sequence.movie, r)) for r in runs], run
+            )
     return model
 
 
@@ -86,6 +106,10 @@ def _with_unlabelled_cells(model: Model, sequence: Annotated, run: Run) -> Annot
         is_unlabelled = 2 * np.bincount(found[outlines > 0], minlength=len(size)) < size
         is_unlabelled[0] = False
         if size[is_unlabelled].sum() > (1 - _NEARLY_ALL) * size[1:].sum():
-            log.info("Frame %d is partly labelled: about %d other cells are left out.", t, is_unlabelled.sum())
-            markers[t] = np.where(is_unlabelled[found] & (outlines == 0), int(outlines.max()) + 1, outlines.astype(np.int64))
+            log.info(
+                "Frame %d is partly labelled: about %d other cells are left out.", t, is_unlabelled.sum()
+            )
+            markers[t] = np.where(
+                is_unlabelled[found] & (outlines == 0), int(outlines.max()) + 1, outlines.astype(np.int64)
+            )
     return replace(sequence, truth=replace(sequence.truth, markers=markers))

@@ -7,10 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from jointtrack.core.geometry import edge_distance, nearest_resize, rescaled
+from jointtrack.core.movie import Movie
 from jointtrack.core.truth import UNLABELLED, Truth
 from jointtrack.detect.candidates import Candidates
+from jointtrack.detect.detector import Detector
+from jointtrack.detect.given import given_candidates
 from jointtrack.detect.maps import Maps
 from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE
+from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.sequences import Annotated
 
 # The weights of the challenge's AOGM, and ours for what it counts lightly or not at all.
@@ -21,11 +25,17 @@ _NEARLY_BEST = 0.08  # in Jaccard index
 
 @dataclass(frozen=True)
 class Window:
-    """Consecutive frames of a sequence, with their maps."""
+    """Consecutive frames of a sequence, with their maps, or with masks as a user would give them."""
 
     sequence: Annotated
     frames: range
     maps: Maps
+    masks: Movie | None = None
+
+    def candidates(self, detector: Detector, launcher: Launcher) -> Candidates:
+        if self.masks is None:
+            return detector.candidates(self.maps, launcher)
+        return given_candidates(self.masks, self.sequence.movie, launcher)[0]
 
     @property
     def is_held_back(self) -> bool:

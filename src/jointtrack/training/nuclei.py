@@ -44,5 +44,7 @@ def nuclei_sequences(root: Path, seed: int) -> list[Annotated]:
         image, labels = resize(torch.from_numpy(image).float(), shape).numpy(), nearest_resize(labels, shape)
         frames, seen = (1, np.s_[:]) if number % _ANIMATED else (_FRAMES, np.s_[:_SIDE, :_SIDE])
         movie, truth = drift(image[seen], labels[seen], frames, Settings.diameter, rng)
-        sequences.append(Annotated(folder.name, movie, truth, [] if number % _HELD_BACK else [range(frames)], 0))
+        sequences.append(
+            Annotated(folder.name, movie, truth, [] if number % _HELD_BACK else [range(frames)], 0)
+        )
     return sequences

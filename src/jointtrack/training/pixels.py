@@ -13,7 +13,6 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.geometry import nearest_resize, rescaled
 from jointtrack.core.movie import Movie
 from jointtrack.detect.components import dilated
-from jointtrack.detect.images import Brightness
 from jointtrack.detect.pixels import ForestDetector
 from jointtrack.io.marks import BACKGROUND, CELL
 from jointtrack.training.sequences import Annotated
@@ -57,7 +56,7 @@ def learn_from_strokes(
 ) -> None:
     """`strokes` takes the number of a frame to its label image."""
     (shape, spacing), rng = detector.settings.grid(movie), np.random.default_rng(seed)
-    brightness, drawn = Brightness(movie.frames, detector.settings.offset), []
+    brightness, drawn = detector.settings.brightness(movie), []
     painted = {}
     for t, image in strokes.items():
         painted[t] = np.zeros(shape, np.uint8)

@@ -72,14 +72,15 @@ def learn_terms(model: Model, windows: list[Window], run: Run) -> dict[str, Any]
     limits = _limits(model, run)
     batches, kept, possible, merges = [], 0, 0, 0
     for window in windows:
-        candidates = model.detector.candidates(window.maps, launcher)
+        candidates = window.candidates(model.detector, launcher)
         matching = Matching(window, candidates)
         found, edges = labelled(Appearance(candidates), matching, potentials, limits)
         batches += found
         kept, possible = kept + edges, possible + matching.possible_edges()
         merges += int((matching.marks > 1).sum())
     # With no merged cells to see, the term would learn that the largest union is always best.
-    can_overlay = model.detector.settings.network != WATERSHED  # it floods the image, not the maps
+    # The watershed floods the image, not the maps.
+    can_overlay = model.detector.settings.network != WATERSHED and not run.settings.learner.for_masks
     for crowded in map(Crowded, windows if merges < _FEWEST_MERGES and can_overlay else []):
         candidates = model.detector.candidates(crowded.maps, launcher)
         batches += labelled_cells(Appearance(candidates), Matching(crowded, candidates), potentials)
@@ -99,11 +100,15 @@ def adjust_transitions(model: Model, windows: list[Window], run: Run) -> None:
     potentials, batches = model.potentials, []
     for window in windows:
         candidates = model.detector.candidates(window.maps, Launcher(run.device))
-        batches += labelled(Appearance(candidates), Matching(window, candidates), potentials, _limits(model, run))[0]
+        batches += labelled(
+            Appearance(candidates), Matching(window, candidates), potentials, _limits(model, run)
+        )[0]
     examples = {kind: Examples.joined(part for k, part in batches if k == kind) for kind in _TRANSITIONS}
     shown = {kind: part for kind, part in examples.items() if part.on.any()}
     if shown:
-        learn(potentials.cpu().terms, shown, dict(potentials.terms), _blind(potentials), run, only_adjust=True)
+        learn(
+            potentials.cpu().terms, shown, dict(potentials.terms), _blind(potentials), run, only_adjust=True
+        )
     potentials.to(run.device)
 
 

@@ -32,19 +32,29 @@ _LEAST_MAX_STEP = 1.5  # cell diameters
 _LATER_STAGES = 45  # seconds that a short run keeps for them, since compiling may fall there
 
 
-def train(settings: TrainingSettings, started: float | None = None, movie: Any = None, labels: Any = None) -> Model:
+def train(
+    settings: TrainingSettings, started: float | None = None, movie: Any = None, labels: Any = None
+) -> Model:
     """`minutes` count from `started`, on `time.monotonic`. Arrays may stand in for data.root and data.labels."""
     data = settings.data
     movie, labels = data.root if movie is None else movie, data.labels if labels is None else labels
     budget = Budget(settings.steps, (started or time.monotonic()) + 60 * settings.minutes)
     if labels is not None and (movie is None or "detector" not in settings.stages):
-        raise InputError("data.labels train the detector on the movie in data.root. Give that, and leave out stages.")
+        raise InputError(
+            "data.labels train the detector on the movie in data.root. Give that, and leave out stages."
+        )
     if labels is None and settings.init is None and set(settings.stages) != {"detector", "potentials"}:
         raise InputError(f"stages={settings.stages} needs init=MODEL for the part that is not trained.")
+    if settings.learner.for_masks and (data.root or settings.learner.steps):
+        raise InputError("learner.for_masks needs exact masks, from data.simulated, and learner.steps=0.")
     device, recorder = choose_device(settings.device), Recorder()
     with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
         with recorder.stage("read"):
-            sequences = load_sequences(data, settings.seed) if labels is None else [labelled_sequence(movie, labels, data)]
+            sequences = (
+                load_sequences(data, settings.seed)
+                if labels is None
+                else [labelled_sequence(movie, labels, data)]
+            )
         logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
         run = Run(settings, sequences, device, folder, logger)
         with torch.random.fork_rng([]):

@@ -38,6 +38,7 @@ class DetectorTrainingSettings:
     truncation: Positive
     threshold: Share
     outline: Share
+    flatten: bool
     any_size: bool
     leeway: Annotated[float, Ge(0), Lt(10)]
     megapixels: Positive
@@ -51,6 +52,7 @@ class DetectorTrainingSettings:
 class LearnerSettings:
     potentials: PotentialSettings
     confidence: ConfidenceSettings | None
+    for_masks: bool
     megapixels: Positive
     logistic_steps: AtLeastOne
     prior: Positive

@@ -40,6 +40,8 @@ class Run:
 
     def track(self, model: Model, window: Window, feedback: bool = True) -> Tracked:
         tracking = self.tracking(model, window.sequence.margin, feedback)
+        if window.masks is not None:
+            return tracking.of_masks(window.masks, window.sequence.movie if feedback else None)
         return tracking.of_maps(window.maps, window.sequence.movie.shape)
 
     def scores(self, model: Model, window: Window) -> dict[str, float]:

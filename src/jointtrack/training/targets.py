@@ -8,7 +8,7 @@ from jointtrack.core.backend import Backend, to_host
 from jointtrack.core.geometry import interior, nearest_resize, rescaled
 from jointtrack.core.truth import UNLABELLED
 from jointtrack.detect.detector import DetectorSettings
-from jointtrack.detect.images import Brightness, resize
+from jointtrack.detect.images import resize
 from jointtrack.training.sequences import Annotated
 
 IMAGE, FOREGROUND, DISTANCE, KNOWN = range(4)
@@ -53,7 +53,7 @@ def examples(
 ) -> list[Tensor]:
     """A tensor of shape (4, *space) per frame. Its distance is in truncations, but not yet truncated."""
     shape, spacing = settings.grid(sequence.movie)
-    backend, brightness = Backend.of(device), Brightness(sequence.movie.frames, settings.offset)
+    backend, brightness = Backend.of(device), settings.brightness(sequence.movie)
     inside = np.zeros(sequence.movie.shape, np.float32)
     inside[interior(inside.shape, sequence.margin)] = sequence.background
     inside = nearest_resize(inside, shape)

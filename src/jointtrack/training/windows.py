@@ -11,6 +11,7 @@ import numpy as np
 
 from jointtrack.detect.detector import Detector
 from jointtrack.detect.maps import Maps
+from jointtrack.simulate.faults import segmented
 from jointtrack.training.budget import Budget
 from jointtrack.training.matching import Window
 from jointtrack.training.sequences import Annotated
@@ -20,7 +21,9 @@ _SHORTEST = 3
 
 
 def _key(detector: Detector, sequence: Annotated, megapixels: float) -> str:
-    settings = replace(detector.settings, threshold=0, outline=0, leeway=0, any_size=False)  # these come after the maps
+    settings = replace(
+        detector.settings, threshold=0, outline=0, leeway=0, any_size=False
+    )  # these come after the maps
     described = (settings, sequence.movie.spacing, sequence.held_back, megapixels)
     digest = hashlib.sha256(repr(described).encode())
     for array in [
@@ -62,8 +65,19 @@ def _load(path: Path, detector: Detector, sequence: Annotated) -> dict[range, Ma
         }
 
 
+def _segmented(sequence: Annotated, rng: np.random.Generator) -> Window:
+    masks, truth = segmented(sequence.truth, rng)
+    maps = Maps(None, None, masks, sequence.movie.spacing, truncation=0)  # only their shape counts
+    return Window(
+        replace(sequence, truth=truth), range(len(masks)), maps, replace(sequence.movie, frames=masks)
+    )
+
+
 def windows(detector: Detector, run: Run, earlier: Path | None, budget: Budget) -> list[Window]:
     """`earlier` is the folder of a run whose maps may fit."""
+    if run.settings.learner.for_masks:
+        rng = np.random.default_rng(run.settings.seed)
+        return [_segmented(sequence, rng) for sequence in run.sequences]
     megapixels, found = run.settings.learner.megapixels / len(run.sequences), []
     for done, sequence in enumerate(run.sequences):
         name = Path("maps", f"{_key(detector, sequence, megapixels)}.npz")
