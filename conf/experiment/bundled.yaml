@@ -3,7 +3,7 @@
 steps: 24000
 data:
   nuclei: data/stage1_train
-  simulated: 48
+  simulated: 64
   border: 0
 detector:
   flatten: true
@@ -15,8 +15,8 @@ detector:
     turning: 1
     zoom: 0.5
     foreground: 0.1
-    dimming: 0.4
-    mottling: 0.2
+    dimming: 0.5
+    mottling: 0.3
     shading: 0.15 # or bumps in the background pass for faded cells
 learner:
   megapixels: 2000

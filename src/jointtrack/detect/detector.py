@@ -126,7 +126,7 @@ class Detector(nn.Module):
                 [foreground, quantise(255 * distance), brightness_levels(image)]
             ).cpu()
 
-        map_threads(predict, range(len(frames)))
+        map_threads(predict, range(len(frames)), "frames")
         return self.wrap(stored, movie)
 
     def candidates(self, maps: Maps, launcher: Launcher) -> Candidates:

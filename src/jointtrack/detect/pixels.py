@@ -77,7 +77,7 @@ class ForestDetector(Detector):
             stored[0, row] = quantise((logit + LOGIT_RANGE) / LOGIT_STEP)
             stored[1, row], stored[2, row] = np.rint(255 * inside), brightness_levels(image).cpu()
 
-        map_threads(predict, range(len(frames)))
+        map_threads(predict, range(len(frames)), "frames")
         return self.wrap(stored, movie)
 
     def _in_diameters(self, spacing: Sequence[float]) -> list[float]:

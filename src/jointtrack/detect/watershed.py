@@ -18,6 +18,7 @@ from torch import nn
 from jointtrack.core.geometry import ball_diameter
 from jointtrack.core.groups import rank_within
 from jointtrack.core.movie import Movie
+from jointtrack.core.progress import progress
 from jointtrack.detect.candidates import Candidates, Origin
 from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.flood import flood, minima
@@ -134,7 +135,7 @@ class WatershedDetector(Detector):
     def candidates(self, maps: Maps, launcher: Launcher) -> Candidates:
         flooding, diameter = self.flooding, self.settings.cell_diameter
         typical, frames, count = typical_pixels(maps.spacing, diameter), [], 1
-        for t in range(len(maps.predicted[0])):
+        for t in progress(range(len(maps.predicted[0])), "frames"):
             heights = self._heights(maps, t)
             steps = flood(heights, minima(heights), flooding.streak, flooding.sizes(typical), launcher)
             shells = Shells.of(steps, thinned(steps, np.flatnonzero(steps["streak"])))

@@ -14,7 +14,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.simulate.body import Waves, ball_size
-from jointtrack.simulate.render import SMALLEST_SHARE, annotate, expose
+from jointtrack.simulate.render import annotate, expose
 from jointtrack.simulate.settings import Settings
 
 _BEND, _BEND_FREQUENCY = 0.45, 0.35  # in cell diameters, and per cell diameter
@@ -72,7 +72,7 @@ def monolayer(
     grain, lines = Waves.draw(rng, 14, ndim, 7.0), Waves.draw(rng, 10, ndim, 2.5)
     path = _crawl(rng, box, frames, speed / diameter)
     patch = rng.uniform(0, 100, path[0].shape)  # where in the grain each cell's own texture lies
-    smallest = SMALLEST_SHARE * ball_size(diameter / 2, ndim) / settings.spacing.prod()
+    smallest = Settings.least_seen * ball_size(diameter / 2, ndim) / settings.spacing.prod()
 
     light, owners = np.empty((frames, len(field)), np.float32), np.empty((frames, len(field)), np.int32)
     for t, centres in enumerate(path):

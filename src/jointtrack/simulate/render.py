@@ -13,7 +13,6 @@ from jointtrack.simulate.settings import Settings
 
 CAMERA_OFFSET = 100
 PIXEL_SIZE = 0.5  # µm along x. Only 3D movies are calibrated, since they must carry their z step.
-SMALLEST_SHARE = Settings.least_seen
 SEAM_WIDTH = 1.5
 
 
@@ -38,7 +37,10 @@ def paint(bodies: Sequence[Body], settings: Settings) -> tuple[np.ndarray, np.nd
         thickness = 1.1 - 0.25 * distance[wins] ** 2
         texture = body.texture(points[wins])
         holes = settings.nucleoli * (-3 * texture - 2).clip(0, 1) * (4 - 5 * distance[wins]).clip(0, 1)
-        light[box][wins] = body.brightness * thickness * np.exp(settings.texture * texture) * (1 - holes)
+        spots = (1 + settings.foci * (texture - 0.6).clip(0, 1) ** 2) / (1 + 0.2 * settings.foci)
+        light[box][wins] = (
+            body.brightness * thickness * np.exp(settings.texture * texture) * spots * (1 - holes)
+        )
     inside = owner > 0
     light[inside] *= 1 - settings.seam * np.exp(-(((deepest[inside] - second[inside]) / 2 / SEAM_WIDTH) ** 2))
 

@@ -42,6 +42,7 @@ class Settings:
         brightness_spread: The spread of the logarithm of that light between cells.
         texture: The spread of the logarithm of the light within a cell.
         nucleoli: How much darker the holes in a cell are, from 0 to 1.
+        foci: How many times brighter its bright spots are than the rest, less one.
         seam: How much darker the line between touching cells is, from 0 to 1.
         background: Its mean light.
         unevenness: The spread of the logarithm of the background across the field.
@@ -76,6 +77,7 @@ class Settings:
     brightness_spread: float = 0.25
     texture: float = 0.14
     nucleoli: float = 0.0
+    foci: float = 0.0
     seam: float = 0.3
     background: float = 40.0
     unevenness: float = 0.2
@@ -133,10 +135,11 @@ def draw_settings(rng: np.random.Generator) -> Settings:
         return math.exp(rng.uniform(math.log(low), math.log(high)))
 
     def sometimes(value: float, otherwise: float) -> float:
-        return value if rng.random() < 0.5 else otherwise
+        return value if rng.random() < 0.4 else otherwise
 
     diameter = rng.uniform(16, 25)
     covered = log_uniform(0.06, 0.45)
+    contrast = log_uniform(15, 1000)
     return Settings(
         cells=round(covered * math.prod(Settings.shape) / (math.pi * diameter**2 / 4)),
         diameter=diameter,
@@ -157,10 +160,11 @@ def draw_settings(rng: np.random.Generator) -> Settings:
         parting=log_uniform(0.85, 1.8),
         growth=log_uniform(0.03, 0.25),
         fade_rate=rng.uniform(0, 0.008),
-        contrast=log_uniform(25, 600),
-        brightness_spread=rng.uniform(0.1, 0.7),
+        contrast=contrast,
+        brightness_spread=rng.uniform(0.1, 0.18 * math.log(contrast) - 0.15),
         texture=log_uniform(0.05, 0.45),
         nucleoli=sometimes(rng.uniform(0.3, 0.9), 0),
+        foci=sometimes(log_uniform(1, 8), 0),
         seam=rng.uniform(0.05, 0.5),
         background=log_uniform(5, 100),
         unevenness=rng.uniform(0, 0.3),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import list_sequences, read_truth
-from jointtrack.io.movie import read_movie
+from jointtrack.io.movie import read_training_movie
 from jointtrack.simulate.cells import simulate
 from jointtrack.training.nuclei import nuclei_sequences
 from jointtrack.training.sequences import Annotated, hold_back
@@ -38,7 +38,7 @@ def load_sequences(data: DataSettings, seed: int) -> list[Annotated]:
             )
         movies = {
             name: (
-                read_movie(root / name, data.axes, data.channel, data.pixel_size),
+                read_training_movie(root / name, data),
                 read_truth(root / f"{name}_GT"),
             )
             for name in [*names, *checked]

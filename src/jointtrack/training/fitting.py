@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import pytorch_lightning as pl
@@ -11,6 +12,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch.utils.data import DataLoader
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.progress import watching
 
 
 def fit(
@@ -45,7 +47,10 @@ def fit(
             trainer = pl.Trainer(**{**defaults, **options})
         except (TypeError, ValueError, MisconfigurationException) as error:
             raise InputError(f"Lightning refuses the trainer options: {error}") from error
-        trainer.fit(module, *loaders)
+        budget: Any = getattr(module, "budget", None)
+        bar = watching("steps", lambda: budget.progress(trainer.fit_loop.total_batch_idx))
+        with bar if budget else nullcontext():
+            trainer.fit(module, *loaders)
     module.to(device)
 
 

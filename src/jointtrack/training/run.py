@@ -10,6 +10,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
+from jointtrack.core.progress import watching
 from jointtrack.io.folder import growing, write_run
 from jointtrack.joint.potentials import Potentials
 from jointtrack.pipeline.model import Model
@@ -57,7 +58,8 @@ def train(
             )
         logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
         run = Run(settings, sequences, device, folder, logger)
-        with torch.random.fork_rng([]):
+        timed = watching("training", lambda: budget.progress(0)) if budget.steps is None else nullcontext()
+        with timed, torch.random.fork_rng([]):
             torch.manual_seed(settings.seed)
             model = (_stages if labels is None else learn_from_labels)(run, budget, recorder)
         model.to(torch.device("cpu"))
