@@ -6,13 +6,15 @@ import torch
 import jointtrack
 from jointtrack.pipeline.model import BUNDLED, Model
 
-FORMAT_1 = Path(__file__).with_name("format1.pt")  # the bundled model of the release that wrote that format
+# The bundled models of the releases that wrote these formats.
+EARLIER = {number: Path(__file__).with_name(f"format{number}.pt") for number in (1, 2)}
 
 
-def test_a_model_of_format_1_keeps_all_its_weights():
-    stored, model = torch.load(FORMAT_1, weights_only=True), Model.load(FORMAT_1)
+@pytest.mark.parametrize("number", EARLIER)
+def test_a_model_of_an_earlier_format_keeps_all_its_weights(number):
+    stored, model = torch.load(EARLIER[number], weights_only=True), Model.load(EARLIER[number])
 
-    assert stored["format"] == 1 and model.record == stored["record"]
+    assert stored["format"] == number and model.record == stored["record"]
     for part in ("detector", "potentials"):
         for name, weight in stored[part]["weights"].items():
             assert torch.equal(
@@ -20,11 +22,12 @@ def test_a_model_of_format_1_keeps_all_its_weights():
             )
 
 
-def test_a_model_of_format_1_still_tracks(scene):
-    assert jointtrack.track(scene[0], FORMAT_1, truth=scene[1]).scores["AOGM"] == 0
+@pytest.mark.parametrize("number", EARLIER)
+def test_a_model_of_an_earlier_format_still_tracks(number, scene):
+    assert jointtrack.track(scene[0], EARLIER[number], truth=scene[1]).scores["AOGM"] == 0
 
 
-@pytest.mark.parametrize("source", [FORMAT_1, BUNDLED])
+@pytest.mark.parametrize("source", [EARLIER[1], BUNDLED])
 def test_a_saved_model_gives_the_same_result(source, scene, tmp_path):
     Model.load(source).save(tmp_path / "model.pt")
 

@@ -40,7 +40,7 @@ def track(
 
     Args:
         movie: A TIFF stack or folder, or a NumPy, torch, zarr or dask array. May be None if there are masks.
-        model: A `Model` or its file; by default the bundled one, which knows simulated nuclei only.
+        model: A `Model` or its file; by default the bundled one, which knows fluorescent nuclei and links any masks.
         masks: Label images to link, in the same forms as the movie.
         seed: The same seed gives the same result.
         truth: A Cell Tracking Challenge truth folder to score against.
@@ -67,16 +67,24 @@ def segment(movie: Any, model: Any = None, **options: Any) -> np.ndarray:
     return segment_with(_composed(options), movie, model)
 
 
-def train(data: str | Path, minutes: float = 10, **options: Any) -> "Model":
-    """Train on a folder in Cell Tracking Challenge layout.
+def train(data: Any, minutes: float = 10, labels: Any = None, **options: Any) -> "Model":
+    """Train on a folder in Cell Tracking Challenge layout, or on a few labelled frames of a movie.
 
     Args:
-        data: The folder.
+        data: The folder, or with `labels` the movie, in any form that `track` takes.
         minutes: Bounds the whole run, unless `steps` is given.
+        labels: A dictionary from frame numbers to label images, a stack whose other frames are empty, or a
+            folder of numbered files. Cells may be left out. Training then starts from the bundled model.
         options: Any option of conf/train.yaml, such as `output="run"` or `**{"data.train": ["01"]}`.
     """
-    started = time.monotonic()
-    return train_with(compose("train", values={**options, "data.root": data, "minutes": minutes}), started)
+    started, given = time.monotonic(), {"data.root": data, "data.labels": labels}
+    paths = {name: value for name, value in given.items() if isinstance(value, str | os.PathLike)}
+    config = compose("train", values={**options, **paths, "minutes": minutes})
+    if labels is None and "data.root" not in paths and data is not None:
+        raise InputError("A movie alone teaches nothing. Give labels=, or the path of an annotated folder.")
+    if labels is not None and _tracker_name(config) != "joint":
+        raise InputError("labels= train the joint tracker only. Leave out experiment= and tracker=.")
+    return train_with(config, started, *([] if labels is None else [data, labels]))
 
 
 def tracker(config: dict[str, Any]) -> Any:
@@ -103,11 +111,11 @@ def segmenter(config: dict[str, Any], model: Any) -> tuple[Any, dict[str, Any]]:
     return module, config
 
 
-def train_with(config: dict[str, Any], started: float) -> Any:
+def train_with(config: dict[str, Any], started: float, *in_memory: Any) -> Any:
     """A config with no tracker trains a shape prior."""
     if isinstance(config.get("output"), str):
         spare_sources(config["output"], config)
-    return (tracker(config) if "tracker" in config else _system("shape")).train(config, started)
+    return (tracker(config) if "tracker" in config else _system("shape")).train(config, started, *in_memory)
 
 
 def _tracker_name(config: dict[str, Any]) -> Any:

@@ -1,6 +1,5 @@
 """Conservation Tracking, from a composed config."""
 
-import logging
 import os
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +14,7 @@ from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
+from jointtrack.detect.sizing import suited
 from jointtrack.io.movie import read_movie
 from jointtrack.io.pins import read_pins
 from jointtrack.pipeline.cells import label_frames
@@ -22,14 +22,8 @@ from jointtrack.pipeline.conservation import Conservation, SolverRecorder
 from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.pipeline.result import Result
+from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate.cells import simulate
-
-log = logging.getLogger(__name__)
-
-_NO_MODEL = (
-    "No model: the bundled detector, which knows only simulated nuclei of about 20 px, finds the cells. "
-    "For real ones, train with experiment=conservation."
-)
 
 
 @dataclass(frozen=True)
@@ -53,9 +47,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
     with recorder.stage("read"):
         movie, masks, truth = read_cells(settings, movie, masks, truth)
         pins = None if settings.pins is None else read_pins(settings.pins, (movie or masks).frames.shape)
-        steps = _steps(model, settings, recorder)
-    if model is None and masks is None and settings.input:
-        log.warning(_NO_MODEL)
+        steps = _steps(model, settings, recorder, None if masks else movie)
     with steps.highs:
         if masks is None:
             tracked = steps.of_movie(movie, settings.border)
@@ -66,7 +58,8 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
 
 def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
     settings = check_tracking(config)
-    movie, steps = read(movie, settings), _steps(model, settings, SolverRecorder(quiet=True))
+    movie = read(movie, settings)
+    steps = _steps(model, settings, SolverRecorder(quiet=True), movie)
     detected = steps.detect(steps.model.detector.maps(movie), movie, range(len(movie.frames)))
     return label_frames(steps.segment(detected), movie.shape, settings.border)
 
@@ -83,6 +76,8 @@ def train(config: dict[str, Any], started: float) -> ConservationModel:
     }
     if "potentials" in config.get("learner", {}):
         raise InputError("This learner is the joint tracker's. Use experiment=conservation.")
+    if config["data"].get("labels"):
+        raise InputError("data.labels train the joint tracker. Conservation Tracking takes data.strokes.")
     return run.train(check(settings.Settings, config), started)
 
 
@@ -107,10 +102,16 @@ def train_on_marks(movie: Any, strokes: Any, examples: Any = None, **options: An
     )
 
 
-def _steps(model: Any, settings: Settings, recorder: SolverRecorder) -> Conservation:
+def _steps(
+    model: Any, settings: Settings, recorder: SolverRecorder, to_segment: Movie | None
+) -> Conservation:
     """The caller's model stays as it is."""
+    device = choose_device(settings.device)
     if model is None:
-        model = ConservationModel(Model.load(BUNDLED).detector, {"threshold": 0.5})
+        detector = Model.load(BUNDLED).detector.to(device)
+        if to_segment:
+            detector = suited(detector, to_segment, settings.cell_diameter, Launcher(device))
+        model = ConservationModel(detector, {"threshold": 0.5})
     elif isinstance(model, str | os.PathLike):
         model = ConservationModel.load(os.fspath(model))
     elif not isinstance(model, ConservationModel):
@@ -118,6 +119,6 @@ def _steps(model: Any, settings: Settings, recorder: SolverRecorder) -> Conserva
             f"The model is of type {type(model).__name__}. Give one that was trained with "
             "experiment=conservation, or the path of its model.pt."
         )
-    model = model.copied(choose_device(settings.device), settings.cell_diameter)
+    model = model.copied(device, settings.cell_diameter)
     tracker = replace(settings.tracker, d_max=settings.max_step or settings.tracker.d_max)
     return Conservation(model, tracker, Highs(), settings.divisions, recorder)

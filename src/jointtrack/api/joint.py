@@ -13,8 +13,9 @@ from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
+from jointtrack.detect.sizing import suited
 from jointtrack.io.pins import read_pins
-from jointtrack.pipeline.model import BUNDLED, Model
+from jointtrack.pipeline.model import BUNDLED, BUNDLED_LINKING, Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import Result
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
@@ -40,25 +41,33 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
     with recorder.stage("read"):
         movie, masks, truth = read_cells(settings, movie, masks, truth)
         pins = None if settings.pins is None else read_pins(settings.pins, (movie or masks).frames.shape)
-        steps = tracking(model, settings, recorder)
-    tracked = steps.of_movie(movie) if masks is None else steps.of_masks(masks, movie)
+        steps = tracking(BUNDLED_LINKING if model is None and masks else model, settings, recorder)
+    tracked = steps.of_masks(masks, movie) if masks else _suited(steps, movie, settings).of_movie(movie)
     return Result.of(tracked, movie or masks, movie, truth, settings, recorder, pins)
 
 
 def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
     settings = check_tracking(config)
-    movie, steps = read(movie, settings), tracking(model, settings, Recorder(quiet=True))
+    movie = read(movie, settings)
+    steps = _suited(tracking(model, settings, Recorder(quiet=True)), movie, settings)
     return steps.segment(steps.model.detector.maps(movie), movie.shape)
 
 
-def train(config: dict[str, Any], started: float) -> Model:
+def train(config: dict[str, Any], started: float, movie: Any = None, labels: Any = None) -> Model:
     from jointtrack.training import run, settings  # Lightning and kornia take seconds to import
 
-    return run.train(check(settings.TrainingSettings, config), started)
+    return run.train(check(settings.TrainingSettings, config), started, movie, labels)
 
 
 def tracking(model: Any, settings: Settings, recorder: Recorder) -> Tracking:
     return Tracking(_model(model, settings), settings, Launcher(choose_device(settings.device)), recorder)
+
+
+def _suited(steps: Tracking, movie: Movie, settings: Settings) -> Tracking:
+    with steps.recorder.stage("size"):
+        detector = suited(steps.model.detector, movie, settings.cell_diameter, steps.launcher)
+    steps.recorder.notes["cell_diameter_px"] = detector.settings.cell_diameter
+    return replace(steps, model=replace(steps.model, detector=detector))
 
 
 def _model(model: Any, settings: Settings) -> Model:
@@ -71,8 +80,6 @@ def _model(model: Any, settings: Settings) -> Model:
     device = choose_device(settings.device)
     if not isinstance(model, Model):
         model = Model.load(os.fspath(model))
-    elif settings.cell_diameter or model.potentials.costs.device != device:
+    elif model.potentials.costs.device != device:
         model = copy.deepcopy(model)
-    if settings.cell_diameter:
-        model.detector.settings = replace(model.detector.settings, cell_diameter=settings.cell_diameter)
     return model.to(device)

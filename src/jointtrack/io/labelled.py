@@ -34,13 +34,14 @@ def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path]) -> dic
         images, firsts = dict(enumerate(read_masks(source).frames)), [0]
         if len(images) != length:
             raise InputError(
-                f"The labels have {len(images)} frame(s), and the movie has {length}. Save them with the other "
-                "frames empty, or in a folder with the frame's number in each file's name."
+                f"The labels have {len(images)} frame(s), and the movie has {length}. Save them with the "
+                "other frames empty, or in a folder with the frame's number in each file's name."
             )
     for number, image in images.items():
         if image.shape != movie.shape:
             raise InputError(
-                f"The labels of frame {number} have shape {image.shape}, but the movie's frames have {movie.shape}. Give the labels of this movie."
+                f"The labels of frame {number} have shape {image.shape}, but the movie's frames have "
+                f"{movie.shape}. Give the labels of this movie."
             )
     images = {number: image for number, image in images.items() if image.any()}
     if not images:
@@ -48,8 +49,8 @@ def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path]) -> dic
     fitting = [first for first in firsts if all(number in range(first, first + length) for number in images)]
     if not fitting:
         raise InputError(
-            f"The labels are for frames {min(images)} to {max(images)}, but the movie has frames {firsts[0]} to "
-            f"{firsts[0] + length - 1}. Give the labels of this movie."
+            f"The labels are for frames {min(images)} to {max(images)}, but the movie has frames "
+            f"{firsts[0]} to {firsts[0] + length - 1}. Give the labels of this movie."
         )
     # People count a stack's frames from 0 or from 1. The right way puts the outlines on the image's edges.
     first = max(

@@ -14,6 +14,7 @@ from jointtrack.pipeline.stored import opened
 
 FORMAT = 3
 BUNDLED = Path(__file__).with_name("bundled.pt")
+BUNDLED_LINKING = BUNDLED.with_name("bundled_linking.pt")  # its terms are for given masks of any cell
 _PARTS: dict[str, tuple[Any, Any]] = {
     "detector": (build_detector, DetectorSettings),
     "potentials": (Potentials, PotentialSettings),

@@ -1,4 +1,4 @@
-"""A short movie from a still image, so that the tracker's terms meet real cells and a detector's real errors."""
+"""A short movie from a still image, so that the terms meet real cells and a detector's real errors."""
 
 import numpy as np
 from scipy import ndimage

@@ -59,7 +59,7 @@ def _lineage(outlines: Mapping[int, np.ndarray], mothers: dict[int, int] | None)
     ]
     if mothers is not None and max(before) < 0:
         raise InputError(
-            "The lineage links no labelled cells. Label frames that follow each other, or give data.lineage=false."
+            "The lineage links no labelled cells. Label consecutive frames, or give data.lineage=false."
         )
     return Lineage(*np.array(nodes).T, np.array(before))
 

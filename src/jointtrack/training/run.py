@@ -36,7 +36,7 @@ _LATER_STAGES = 45  # seconds that a short run keeps for them, since compiling m
 def train(
     settings: TrainingSettings, started: float | None = None, movie: Any = None, labels: Any = None
 ) -> Model:
-    """`minutes` count from `started`, on `time.monotonic`. Arrays may stand in for data.root and data.labels."""
+    """`minutes` count from `started`, on `time.monotonic`. Arrays may replace data.root and data.labels."""
     data = settings.data
     movie, labels = data.root if movie is None else movie, data.labels if labels is None else labels
     budget = Budget(settings.steps, (started or time.monotonic()) + 60 * settings.minutes)
