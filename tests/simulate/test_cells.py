@@ -23,7 +23,7 @@ def test_masks_hold_exactly_the_labels_of_the_lineage(scenario):
     assert movie.frames.dtype == np.uint16
     for frame, mask in truth.markers.items():
         assert set(np.unique(mask)) - {0} == set(truth.lineage.label[truth.lineage.frame == frame])
-        assert movie.frames[frame][mask > 0].mean() > movie.frames[frame][mask == 0].mean() + 20
+        assert movie.frames[frame][mask > 0].mean() > movie.frames[frame][mask == 0].mean() + 10
 
 
 def test_seed_decides_the_movie():

@@ -40,7 +40,7 @@ def track(
 
     Args:
         movie: A TIFF stack or folder, or a NumPy, torch, zarr or dask array. May be None if there are masks.
-        model: A `Model` or its file; by default the bundled one, which knows fluorescent nuclei and links any masks.
+        model: A `Model` or its file; by default the bundled one, for fluorescent nuclei or any masks.
         masks: Label images to link, in the same forms as the movie.
         seed: The same seed gives the same result.
         truth: A Cell Tracking Challenge truth folder to score against.

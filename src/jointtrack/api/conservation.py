@@ -1,5 +1,6 @@
 """Conservation Tracking, from a composed config."""
 
+import logging
 import os
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +25,9 @@ from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.pipeline.result import Result
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate.cells import simulate
+
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

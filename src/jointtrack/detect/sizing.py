@@ -1,4 +1,4 @@
-"""Suiting a detector of nuclei to a movie: how large they are, and whether there are any."""
+"""Suiting a detector of nuclei to a movie: how large they are, and whether they are nuclei at all."""
 
 import copy
 import logging
@@ -17,33 +17,30 @@ from jointtrack.sampling.kernel import Launcher
 
 log = logging.getLogger(__name__)
 
-_SIDE = 14  # of a surveyed crop, in cell diameters
-_FRAMES = 3
-_SMALLEST = 7  # px; the first size to try. The network copes with half and twice the size that it is told.
-_PLAIN_NOISE = 0.7  # of `Survey.structure`; white noise has 0.4
-_UNLIKE, _DOUBTFUL = 0.75, 1.4  # of `Survey.merit`; clear nuclei have 3 to 4
+_FRAMES, _SIDE = 3, 12  # the surveyed crops, and their side in cell diameters
+_SIZES = (20, 40, 10, 80, 6, 160)  # px, likeliest first. The network copes with half and twice each.
+_UNLIKE, _DOUBTFUL, _CLEAR = 0.75, 1.4, 2.5  # of `Survey.merit`
+_TOO_SMALL_TO_JUDGE = 32  # px along a side of the frame
 _CURE = "Give masks from another program with masks=, or label a few frames and train a model on them."
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What the detector finds in some crops when it expects cells of a size.
+    """What the detector finds in some crops when it expects cells of the `tried` diameter.
 
     Attributes:
-        diameter: The median of those that it finds.
-        explained: The share of the image's variance, at the scale of cells, that flat bright cells explain.
-        sure: The mean log-odds of their pixels.
-        structure: The spread of the image at that scale, over the spread of its finest detail.
+        found: Their typical diameter.
+        merit: The mean log-odds of their pixels, times the squared share of the image's variance, at the
+            scale of cells, that they explain as flat bright shapes. Clear nuclei reach 3 or 4.
     """
 
-    diameter: float
-    explained: float
-    sure: float
-    structure: float
+    tried: float
+    found: float
+    merit: float
 
     @property
-    def merit(self) -> float:
-        return self.explained**2 * self.sure
+    def agrees(self) -> bool:
+        return 0.8 < self.found / self.tried < 1.3
 
 
 def suited(detector: Detector, movie: Movie, given: float | None, launcher: Launcher) -> Detector:
@@ -52,35 +49,25 @@ def suited(detector: Detector, movie: Movie, given: float | None, launcher: Laun
         return _sized(detector, given) if given else detector
     detector.settings.grid(movie)  # refuses a movie of another dimension
     frames = movie.frames[np.unique((2 * np.arange(_FRAMES) + 1) * len(movie.frames) // (2 * _FRAMES))]
-    best, is_blank = _best(detector, frames, given, launcher)
-    if best.merit < _DOUBTFUL and detector.settings.flatten:
-        # Flattening also turns the gaps between dark objects into bright ones, so it must be convincing.
-        flat, is_blank = _best(detector, frames - shading(frames), given, launcher)
-        best = flat if flat.merit >= _DOUBTFUL else best
-    if best.merit < _DOUBTFUL and is_blank:
-        return _sized(detector, given or detector.settings.cell_diameter)
+    best = _best(detector, frames, given, launcher)
+    is_doubtful = best.merit < _DOUBTFUL
+    if is_doubtful:
+        flattened = frames - shading(frames)
+        is_dark = flattened.mean() < np.median(flattened)  # gaps between dark objects would pass for cells
+        if not is_dark and (flat := _best(detector, flattened, given, launcher)).merit >= _DOUBTFUL:
+            best, is_doubtful = flat, flat.merit < _CLEAR
+        elif min(movie.shape) < _TOO_SMALL_TO_JUDGE or _is_noise(flattened):
+            return _sized(detector, given or detector.settings.cell_diameter)
     if best.merit < _UNLIKE and not given:
         raise InputError(
             f"{movie.name or 'The movie'} does not look like bright nuclei on a dark background, which is "
             f"all that this model knows. {_CURE} To try all the same, give cell_diameter in pixels."
         )
-    if best.merit < _DOUBTFUL:
+    if is_doubtful:
         log.warning("This looks only partly like fluorescent nuclei, so check the outlines. %s", _CURE)
-    diameter = given or round(best.diameter, 1)
+    diameter = given or round(best.found, 1)
     log.info("nuclei: about %.0f px across", diameter)
     return _sized(detector, diameter)
-
-
-def _best(
-    detector: Detector, frames: np.ndarray, given: float | None, launcher: Launcher
-) -> tuple[Survey, bool]:
-    """The survey at the size that fits best, and whether the frames hold nothing but noise."""
-    ladder = _SMALLEST * 2 ** np.arange(max(np.log2(min(frames.shape[1:]) / 2.5 / _SMALLEST), 2))
-    surveys = [_survey(detector, frames, size, launcher) for size in ([given] if given else ladder)]
-    best = max(surveys, key=lambda survey: survey.merit)
-    if best.merit and not given:
-        best = _survey(detector, frames, best.diameter, launcher)
-    return best, all(survey.structure < _PLAIN_NOISE for survey in surveys[1:3])
 
 
 def _sized(detector: Detector, diameter: float, **changes: bool) -> Detector:
@@ -89,13 +76,30 @@ def _sized(detector: Detector, diameter: float, **changes: bool) -> Detector:
     return sized
 
 
+def _best(detector: Detector, frames: np.ndarray, given: float | None, launcher: Launcher) -> Survey:
+    if given:
+        return _survey(detector, frames, given, launcher)
+    surveys = []
+    for size in (size for size in _SIZES if size <= max(min(frames.shape[1:]) / 2.5, _SIZES[0])):
+        surveys.append(survey := _survey(detector, frames, size, launcher))
+        if survey.merit > _CLEAR and survey.agrees:
+            return survey
+    best = max(surveys, key=lambda survey: survey.merit)
+    return best if best.agrees else _survey(detector, frames, best.found, launcher)
+
+
+def _is_noise(frames: np.ndarray) -> bool:
+    """Smoothing with σ = 2 leaves a tenth of the spread between neighbours in white noise."""
+    crops = _busiest(frames, 256)
+    crops = crops - crops.mean(axis=(1, 2), keepdims=True)
+    return bool(ndimage.gaussian_filter(crops, 2, axes=(1, 2)).std() <= 0.2 * np.diff(crops).std() + 1e-6)
+
+
 def _busiest(frames: np.ndarray, side: int) -> np.ndarray:
     """The square of each frame in which the brightness varies most."""
-    step = max(side // 64, 1)
-    crops = []
+    step, crops = max(side // 64, 1), []
     for frame in frames:
-        coarse = frame[::step, ::step].astype(np.float32)
-        change = np.sqrt(ndimage.gaussian_gradient_magnitude(coarse, 1.5))
+        change = np.sqrt(ndimage.gaussian_gradient_magnitude(frame[::step, ::step].astype(np.float32), 1.5))
         busy = ndimage.uniform_filter(change, side // step, mode="constant")
         centre = step * np.array(np.unravel_index(busy.argmax(), busy.shape))
         corner = (centre - side // 2).clip(0, (np.array(frame.shape) - side).clip(min=0))
@@ -107,37 +111,30 @@ def _band(images: np.ndarray, diameter: float) -> np.ndarray:
     """What varies at the scale of cells. An odd reflection keeps a slope from showing at the edge."""
     room = round(diameter)
     padded = np.pad(images, [(0, 0), (room, room), (room, room)], "reflect", reflect_type="odd")
-    fine, coarse = (ndimage.gaussian_filter(padded, share * diameter, axes=(1, 2)) for share in (0.1, 0.4))
-    return (fine - coarse)[:, room:-room, room:-room]
+    fine = ndimage.gaussian_filter(padded, 0.1 * diameter, axes=(1, 2))[:, ::2, ::2]
+    inner = slice(room // 2, -(room // 2))
+    return (fine - ndimage.gaussian_filter(fine, 0.2 * diameter, axes=(1, 2)))[:, inner, inner].ravel()
 
 
 def _survey(detector: Detector, frames: np.ndarray, diameter: float, launcher: Launcher) -> Survey:
-    detector = _sized(detector, diameter, flatten=False)
-    maps, working = (
-        detector.maps(Movie(_busiest(frames, round(_SIDE * diameter)))),
-        detector.settings.working_diameter,
-    )
-    image = maps.layers[-1].astype(np.float32)
-    band, detail = _band(image, working), image - ndimage.gaussian_filter(image, 1, axes=(1, 2))
-    structure = float(band.std() / max(detail.std(), 0.5))
-
+    detector, working = _sized(detector, diameter, flatten=False), detector.settings.working_diameter
+    maps = detector.maps(Movie(_busiest(frames, round(_SIDE * diameter))))
     candidates = detector.candidates(maps, launcher)
     logit = candidates.sums["foreground"] / candidates.count * LOGIT_STEP - LOGIT_RANGE
     cells = np.flatnonzero((candidates.origin == Origin.FIRST_CHOICE) & (logit > 0))
-    if not len(cells):
-        return Survey(diameter, 0, 0, structure)
-    (cell, pixels), count, sizes = (
-        candidates.pixels_of(cells),
-        candidates.count[cells],
-        candidates.diameter[cells],
-    )
-    outside = np.ones_like(image)
+    (cell, pixels), count = candidates.pixels_of(cells), candidates.count[cells]
+
+    image = maps.layers[-1].astype(np.float32)
+    outside, painted = np.ones_like(image), np.zeros_like(image)
     outside.flat[pixels] = 0
-    total, weight = (
-        ndimage.gaussian_filter(part, working, axes=(1, 2)) for part in (image * outside, outside)
+    total, weight = ndimage.uniform_filter(
+        np.stack([image * outside, outside]), round(3 * working), axes=(2, 3)
     )
-    painted, contrast = np.zeros_like(image), (image - total / (weight + 1e-6)).flat[pixels]
-    painted.flat[pixels] = (np.bincount(cell, contrast) / count).clip(min=0)[cell]
-    explained = np.corrcoef(_band(painted, working).ravel(), band.ravel())[0, 1] ** 2 if painted.any() else 0
+    contrast = (image - total / (weight + 1e-6)).flat[pixels]
+    painted.flat[pixels] = (np.bincount(cell, contrast, len(cells)) / count).clip(min=0)[cell]
+    if not (painted.any() and np.ptp(image)):
+        return Survey(diameter, diameter, 0)
+    explained = np.corrcoef(_band(painted, working), _band(image, working))[0, 1] ** 2
+    sizes = candidates.diameter[cells]
     typical = np.quantile(sizes, 0.4, weights=sizes, method="inverted_cdf")  # specks count for little
-    return Survey(float(typical), float(explained), float(np.average(logit[cells], weights=count)), structure)
+    return Survey(diameter, float(typical), float(explained**2 * np.average(logit[cells], weights=count)))
