@@ -57,6 +57,16 @@ def test_an_empty_well_has_no_cells(noise):
     assert jointtrack.track(frames).table.empty
 
 
+def test_a_dropped_frame_gets_no_cells_and_breaks_no_track():
+    movie, truth = nuclei(20, division_rate=0)
+    movie.frames[2] = 0
+
+    table = jointtrack.track(movie).table
+
+    assert table.query("frame == 2")["interpolated"].all()
+    assert table["track_id"].nunique() <= len(np.unique(truth.lineage.label))
+
+
 def test_masks_of_changing_shape_that_slide_over_the_edge_keep_their_tracks():
     changes = {"frames": 12, "shape": (128, 128), "cells": 14, "least_seen": 0, "flicker": 0.06}
     _, truth = simulate("cells", 3, **changes)

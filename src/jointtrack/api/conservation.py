@@ -26,7 +26,6 @@ from jointtrack.pipeline.result import Result
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate.cells import simulate
 
-
 log = logging.getLogger(__name__)
 
 

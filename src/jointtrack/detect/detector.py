@@ -121,6 +121,8 @@ class Detector(nn.Module):
         def predict(row: int) -> None:
             image = brightness.frame(frames[row], shape, device)
             logit, distance = fast.tiled(image)
+            if (pixels := movie.frames[frames[row]]).min() == pixels.max():  # dropped or saturated
+                logit = torch.full_like(logit, -LOGIT_RANGE)
             foreground = quantise((logit + LOGIT_RANGE) / LOGIT_STEP)
             stored[:, row] = torch.stack(
                 [foreground, quantise(255 * distance), brightness_levels(image)]

@@ -76,7 +76,7 @@ def train_detector(detector: Detector, run: Run, budget: Budget) -> int:
         detector.settings = replace(settings, options=asdict(flooding))
         return 0
     if isinstance(detector, ForestDetector):
-        learn_from_outlines(detector, run.sequences, run.settings.seed)
+        learn_from_outlines(detector, run.sequences, run.settings.seed, budget.share(1))
         return 0
     training: list[Tensor] = []
     held_back: list[Tensor] = []

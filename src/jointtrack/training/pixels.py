@@ -15,10 +15,12 @@ from jointtrack.core.movie import Movie
 from jointtrack.detect.components import dilated
 from jointtrack.detect.pixels import ForestDetector
 from jointtrack.io.marks import BACKGROUND, CELL
+from jointtrack.training.budget import Budget
 from jointtrack.training.sequences import Annotated
 from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN, examples
 
 _FRAMES, _PIXELS = 16, 60_000  # that a round of learning from outlines looks at
+_PREPARING = 0.12  # the share of the time that making lessons takes; no more frames are added after it
 _STROKE_PIXELS = 5_000  # of each class
 # Another movie is never quite as bright, and some cells are far dimmer than any that were outlined.
 _STROKE_GAINS, _OUTLINE_GAINS = (1.0, 0.7, 1.4), (1.0, 0.5, 2.0, 0.25)
@@ -92,15 +94,23 @@ def lessons(detector: ForestDetector, sequence: Annotated, frames: list[int]) ->
     return found
 
 
-def learn_from_outlines(detector: ForestDetector, sequences: list[Annotated], seed: int) -> None:
+def learn_from_outlines(
+    detector: ForestDetector, sequences: list[Annotated], seed: int, budget: Budget
+) -> None:
     """A second round adds background that the first forest took for cells, as someone with a brush would."""
     rng, most = np.random.default_rng(seed), math.ceil(_FRAMES / len(sequences))
-    taught = [lesson for s in sequences for lesson in lessons(detector, s, s.surveyed_frames(most))]
+    taught: list[Lesson] = []
+    for done, sequence in enumerate(sequences, 1):
+        for t in sequence.surveyed_frames(most):
+            taught += lessons(detector, sequence, [t])
+            if budget.progress(0) > _PREPARING * done / len(sequences):
+                break
     if not any(lesson.is_cell.any() for lesson in taught):
         raise InputError(
             "No pixel of an outlined cell is left to learn from. Lower detector.options.erosion."
         )
-    chance = _PIXELS / sum(lesson.weight.sum() for lesson in taught)
+    surveyed = sum(len(sequence.surveyed_frames(most)) for sequence in sequences)
+    chance = _PIXELS * len(taught) / surveyed / sum(lesson.weight.sum() for lesson in taught)
 
     def draw(lesson: Lesson, weight: np.ndarray) -> tuple[Tensor, np.ndarray]:
         return lesson.drawn(detector, rng.random(weight.shape) < chance * weight, rng.choice(_OUTLINE_GAINS))
