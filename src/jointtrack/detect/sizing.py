@@ -3,6 +3,7 @@
 import copy
 import logging
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -70,7 +71,7 @@ def suited(detector: Detector, movie: Movie, given: float | None, launcher: Laun
     return _sized(detector, diameter)
 
 
-def _sized(detector: Detector, diameter: float, **changes: bool) -> Detector:
+def _sized(detector: Detector, diameter: float, **changes: Any) -> Detector:
     sized = copy.copy(detector)  # shares the weights
     sized.settings = replace(detector.settings, cell_diameter=diameter, any_size=False, **changes)
     return sized

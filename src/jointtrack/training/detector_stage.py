@@ -53,11 +53,11 @@ def new_detector(
         diameter if wanted.working_diameter == "native" else wanted.working_diameter or min(diameter, needed)
     )
     lengths, levels = (diameter, working, wanted.truncation), (wanted.threshold, wanted.outline)
-    rest = (offset, wanted.leeway, wanted.flatten)
+    settings = DetectorSettings(
+        wanted.network, wanted.options, ndim, *lengths, *levels, offset, wanted.leeway
+    )
     try:
-        return build_detector(
-            DetectorSettings(wanted.network, wanted.options, ndim, *lengths, *levels, *rest)
-        )
+        return build_detector(replace(settings, flatten=wanted.flatten))
     except InputError:
         raise
     except (TypeError, ValueError) as error:

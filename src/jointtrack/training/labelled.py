@@ -61,7 +61,8 @@ def _lineage(outlines: Mapping[int, np.ndarray], mothers: dict[int, int] | None)
         raise InputError(
             "The lineage links no labelled cells. Label consecutive frames, or give data.lineage=false."
         )
-    return Lineage(*np.array(nodes).T, np.array(before))
+    frame, label = np.array(nodes).T
+    return Lineage(frame, label, np.array(before))
 
 
 def learn_from_labels(run: Run, budget: Budget, recorder: Recorder) -> Model:
