@@ -14,6 +14,7 @@ import torch
 
 import jointtrack
 from jointtrack.cli import command, jobs, scripts
+from jointtrack.pipeline.record import Recorder
 
 ROOT = Path(__file__).parents[1]
 
@@ -192,6 +193,28 @@ def test_correct_keeps_a_pin(run):
 
     assert run("jointtrack correct earlier --pins pins.csv -o out").returncode == 0
     assert tifffile.imread("earlier/ctc/mask002.tif")[at] and not tifffile.imread("out/ctc/mask002.tif")[at]
+
+
+def test_warnings_reach_the_record_and_the_summary(run, here):
+    for name in ("holed", "whole"):
+        shutil.copytree("01_GT/TRA", name)
+    (here / "holed/man_track003.tif").unlink()
+
+    done = run("jointtrack track holed whole -o plate --masks {name}")
+
+    assert "1 with warnings, which are in their run.json: holed" in done.stdout
+    (warning,) = json.loads((here / "plate/holed/run.json").read_text())["warnings"]
+    assert "lacks 1 frame" in warning and warning in done.stdout
+
+
+def test_recorded_warning_is_still_printed_in_python(capfd, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    recorder = Recorder()
+
+    with recorder.stage("outer"), recorder.stage("inner"):
+        logging.getLogger("jointtrack.io").warning("odd")
+
+    assert recorder.warnings == ["odd"] and capfd.readouterr().err == "odd\n"
 
 
 def test_own_geff_scores_as_its_folder_does(run):

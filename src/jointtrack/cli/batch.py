@@ -43,17 +43,21 @@ def track_all(movies: Sequence[str | None], config: dict[str, Any]) -> bool:
     parent, started = folder_for_several(config["output"]), time.monotonic()
     planned = [Job(job.name, {**job.config, "output": str(parent / job.name)}) for job in planned]
     failed: list[str] = []
+    warned: list[str] = []
     checked = [(job, _attempt(_is_due, job, failed)) for job in progress(planned, "check")]
     due = [job for job, is_due in checked if is_due]
     skipped = len(planned) - len(due) - len(failed)
     for number, job in enumerate(progress(due, "movies"), 1):
         log.info("%s (%d of %d)", job.name, number, len(due))
-        _attempt(lambda job: jobs.track(job.config), job, failed)
+        if _attempt(lambda job: bool(jobs.track(job.config)), job, failed):
+            warned.append(job.name)
     print(
         f"{len(planned) - skipped - len(failed)} tracked, {skipped} already done, {len(failed)} failed"
         + (f" ({', '.join(failed)})" if failed else "")
         + f", in {time.monotonic() - started:.0f} s"
     )
+    if warned:
+        print(f"{len(warned)} with warnings, which are in their run.json: {', '.join(warned)}")
     return not failed
 
 

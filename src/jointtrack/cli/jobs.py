@@ -24,7 +24,8 @@ from jointtrack.pipeline.stored import model_file
 _NO_SETTINGS = ("input", "masks", "truth", "pins", "model", "output", "overwrite")
 
 
-def track(config: dict[str, Any]) -> None:
+def track(config: dict[str, Any]) -> list[str]:
+    """Returns the warnings that were given."""
     tracker = api.tracker(config)
     settings = tracker.check_tracking(config)
     movie: Any = settings.input
@@ -44,6 +45,7 @@ def track(config: dict[str, Any]) -> None:
         result.save(settings.output, settings.overwrite)
     print(f"{settings.output or 'Found'}: {result}")
     print_scores(result.scores or {})
+    return result.recorder.warnings
 
 
 def fingerprint(config: dict[str, Any], opened: Sequence[LazyMovie]) -> str:
