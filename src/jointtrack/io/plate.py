@@ -3,16 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
 
 from jointtrack.core.errors import InputError
+from jointtrack.io.formats import movie_name
 from jointtrack.io.sheet import read_sheet
 
 _GROUP_HEADINGS = ("group", "treatment", "condition")
-_EXTENSION = r"(\.ome)?\.(tiff?|zarr|nd2|czi|lif|csv|tsv)$"
 
 
 def read_groups(source: Path | pd.DataFrame, names: Collection[str]) -> dict[str, str]:
@@ -78,8 +78,8 @@ def _finder(names: Collection[str]) -> Callable[[str], str | None]:
     """Finds a result by its name or its movie's file. `a01` may stand for `A1`, if for no other."""
 
     def loose(name: str) -> str:
-        stem = re.sub(_EXTENSION, "", re.split(r"[\\/]", _tidy(name).rstrip("\\/"))[-1].casefold())
-        return re.sub(r"(?<![\d.])0+(?=\d)", "", stem.removeprefix("'"))
+        file = PureWindowsPath(_tidy(name).casefold()).name.removeprefix("'")  # a path of any system
+        return re.sub(r"(?<![\d.])0+(?=\d)", "", movie_name(f"/{file}"))
 
     alike: dict[str, str | None] = {}
     for name in names:
