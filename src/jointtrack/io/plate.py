@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from jointtrack.core.errors import InputError
-from jointtrack.io.formats import movie_name
 from jointtrack.io.sheet import read_sheet
 
 _GROUP_HEADINGS = ("group", "treatment", "condition")
+_EXTENSION = re.compile(r"(\.ome)?\.[a-z]\w{1,3}$")
 
 
 def read_groups(source: Path | pd.DataFrame, names: Collection[str]) -> dict[str, str]:
@@ -79,12 +79,16 @@ def _finder(names: Collection[str]) -> Callable[[str], str | None]:
 
     def loose(name: str) -> str:
         file = PureWindowsPath(_tidy(name).casefold()).name.removeprefix("'")  # a path of any system
-        return re.sub(r"(?<![\d.])0+(?=\d)", "", movie_name(f"/{file}"))
+        return re.sub(r"(?<![\d.])0+(?=\d)", "", file)
 
     alike: dict[str, str | None] = {}
     for name in names:
         alike[loose(name)] = None if loose(name) in alike else name
-    return lambda cell: cell if cell in names else alike.get(loose(cell))
+
+    def find(cell: str) -> str | None:
+        return cell if cell in names else alike.get(loose(cell)) or alike.get(_EXTENSION.sub("", loose(cell)))
+
+    return find
 
 
 def _tidy(cell: object) -> str:
