@@ -127,12 +127,11 @@ def test_a_doubtful_particle_is_shown_and_leads_to_its_frame(opened):
 
 
 def test_a_track_that_ends_in_the_open_is_questioned(opened, linked):
-    cell = linked.table.query("frame == 5").iloc[0]
     masks = linked.masks.copy()
-    masks[6:][masks[6:] == cell.label] = 0
+    masks[6:] = 0
     page = opened(jointtrack.track(None, masks=masks))
 
-    card = page.locator(".decision", has_text="Does this track end here?")
+    card = page.locator(".decision", has_text="Does this track end here?").first
 
     assert card.locator(".stage").all_inner_texts() == ["frame 4", "frame 5", "frame 6"]
     crops = pixels(card.locator(".crops"))
