@@ -30,7 +30,7 @@ from jointtrack.io.movie import read_movie
 from jointtrack.pipeline.conservation import Conservation
 from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.training.conservation.truth import Matched
-from jointtrack.training.conservation.weights import errors, hinge
+from jointtrack.training.conservation.weights import errors
 from jointtrack.training.conservation.weights_stage import clips
 from jointtrack.training.sequences import Annotated
 
@@ -68,13 +68,11 @@ class Case:
         settings = check_tracking(compose("track", ["tracker=conservation"])).tracker
         return Conservation(ConservationModel.load(self.folder / name), settings, Highs())
 
-    def from_truth(self) -> Conservation:
-        steps = compose("train", values=self.experiment)["learner"][
-            "steps"
-        ]  # given, so that it is repeatable
-        return self.tracker(
-            "truth", self.data / SETS[self.name], steps=steps, **{"data.train": [self.trained]}
-        )
+    def from_truth(self, name: str = "truth", **options) -> Conservation:
+        """Steps are given, so that it is repeatable."""
+        steps = compose("train", values=self.experiment)["learner"]["steps"]
+        options |= {"steps": steps, "data.train": [self.trained]}
+        return self.tracker(name, self.data / SETS[self.name], **options)
 
 
 def detect(tracker: Conservation, sequence: Annotated, last: int = 0):
@@ -88,8 +86,18 @@ def scores(tracker: Conservation, detected, sequence: Annotated) -> dict[str, fl
 
 
 def truth(case: Case) -> dict[str, float]:
-    """With the learned weights, and the losses with those that learning started from."""
-    tracker, start = case.from_truth(), cpu_seconds()
+    """Also the losses before and after learning, from the default weights and from neutral ones.
+
+    Both models have the same forests. Neither loss changes if all weights are scaled together.
+    """
+    tracker, again = case.from_truth(), {"init": case.folder / "truth", "stages": ["potentials"]}
+    neutral = case.from_truth("neutral", **again, **{f"tracker.{name}": 1.0 for name in WEIGHTS})
+    others = {
+        "default": {name: DEFAULTS[name] for name in WEIGHTS},
+        "neutral": dict.fromkeys(WEIGHTS, 1.0),
+        "learned from neutral": dict(zip(WEIGHTS, neutral.weights().tolist(), strict=True)),
+    }
+    start = cpu_seconds()
     with tracker.highs as highs:
         detected = detect(tracker, case.unseen)
         figures = scores(tracker, detected, case.unseen)
@@ -97,14 +105,11 @@ def truth(case: Case) -> dict[str, float]:
         figures["seconds"] = cpu_seconds() - start
         matched = Matched.of(detected, case.unseen.truth, BORDER)
         checked = clips(matched, tracker.problem(matched.detected, BORDER), 30)
-        before = replace(
-            tracker, settings=replace(tracker.settings, **{name: DEFAULTS[name] for name in WEIGHTS})
-        )
-        for loss, (when, used) in itertools.product(
-            (hinge, errors), {"before": before, "after": tracker}.items()
-        ):
-            figures[f"{loss.__name__} {when}"] = loss(checked, used.weights(), highs)
-        figures["AOGM before"] = scores(before, detected, case.unseen)["AOGM"]
+        figures["errors"] = errors(checked, tracker.weights(), highs)
+        for name, weights in others.items():
+            other = replace(tracker, settings=replace(tracker.settings, **weights))
+            figures[f"errors, {name}"] = errors(checked, other.weights(), highs)
+            figures[f"AOGM, {name}"] = scores(other, detected, case.unseen)["AOGM"]
     return figures | dict(zip(WEIGHTS, tracker.weights().tolist(), strict=True))
 
 

@@ -190,3 +190,34 @@ def test_examples_of_mistakes_alone_are_refused():
 
     with pytest.raises(jointtrack.InputError, match="count=1"):
         marked_examples(None, None, table)
+
+
+def test_weights_that_do_worse_on_held_back_frames_are_dropped(model, root, monkeypatch):
+    def errors(clips, weights, highs):
+        return float(weights.tolist() != [POOR[name] for name in WEIGHTS])
+
+    monkeypatch.setattr("jointtrack.training.conservation.weights_stage.errors", errors)
+    options = {"data.train": ["01"], "data.val": ["02"], **{f"tracker.{k}": v for k, v in POOR.items()}}
+    options |= {"init": root / "run", "stages": ["potentials"], "learner.lr": 0.5}
+
+    again = jointtrack.train(root / "data", experiment="conservation", steps=10, **options)
+
+    assert again.record["held_back_loss"]["errors"] == {"before": 0, "after": 1}
+    assert {name: again.parameters[name] for name in WEIGHTS} == POOR
+    assert model.record["learned_weights_kept"] and not again.record["learned_weights_kept"]
+
+
+def test_a_run_that_is_out_of_time_still_gives_a_model(root, caplog):
+    model = jointtrack.train(root / "data", experiment="conservation", minutes=1e-4, **QUICK)
+
+    assert "weight_steps" not in model.record and "Raise minutes" in caplog.text
+
+
+@pytest.mark.parametrize("shape", [(14, 96, 96), (14, 2, 96, 96)])
+def test_strokes_may_have_the_channels_of_their_movie(shape, scene):
+    strokes = np.zeros(shape, np.uint8)
+    strokes[3].reshape(-1, 96, 96)[-1, 5, :2] = 1, 2
+
+    found = read_strokes(strokes, scene[0], "TCYX", 1)
+
+    assert list(found) == [3] and found[3][5, :3].tolist() == [1, 2, 0]

@@ -16,10 +16,20 @@ BACKGROUND, CELL = 1, 2  # the values of strokes; 0 is unpainted
 _ANSWERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
-def read_strokes(source: Any, movie: Movie, axes: str | None = None) -> dict[int, np.ndarray]:
+def _painted(source: Any, axes: str | None, channel: int | None) -> np.ndarray:
+    """Strokes may have the movie's channels or lack them."""
+    try:
+        return read_movie(source, axes and axes.upper().replace("C", "")).frames
+    except InputError:
+        return read_movie(source, axes, channel).frames
+
+
+def read_strokes(
+    source: Any, movie: Movie, axes: str | None = None, channel: int | None = None
+) -> dict[int, np.ndarray]:
     """The painted frames by number, from a label image of the movie's shape, or from such a mapping."""
     if not isinstance(source, Mapping):
-        frames = read_movie(source, axes and axes.upper().replace("C", "")).frames
+        frames = _painted(source, axes, channel)
         if frames.shape != movie.frames.shape:
             raise InputError(
                 f"The strokes have shape {frames.shape}, but the movie has {movie.frames.shape}. "
@@ -35,9 +45,10 @@ def read_strokes(source: Any, movie: Movie, axes: str | None = None) -> dict[int
             )
     values = sorted({value for image in strokes.values() for value in np.unique(image[image != 0]).tolist()})
     if values != [BACKGROUND, CELL]:
+        where = "" if channel is None else f" on channel {channel}"
         raise InputError(
-            f"The strokes hold the values {[0, *values[:6]]}. Paint some background with {BACKGROUND} and "
-            f"some cells with {CELL}, and leave the rest 0."
+            f"The strokes hold the values {[0, *values[:6]]}{where}. Paint some background with {BACKGROUND} "
+            f"and some cells with {CELL}, and leave the rest 0."
         )
     return {t: image.astype(np.uint8) for t, image in strokes.items()}
 

@@ -1,5 +1,6 @@
 """A whole training run of Conservation Tracking."""
 
+import logging
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
@@ -33,6 +34,8 @@ from jointtrack.training.detector_stage import prepare_detector, train_detector
 from jointtrack.training.matching import Window
 from jointtrack.training.stage import Run
 from jointtrack.training.windows import windows
+
+log = logging.getLogger(__name__)
 
 _DETECTOR, _MAPS, _WEIGHTS = 0.6, 0.3, 0.5  # shares of the time that is left when each starts
 
@@ -88,10 +91,10 @@ def from_marks(movie: Movie, strokes: Any, examples: Any, settings: Settings) ->
     """What there are no marks for comes from `init`, or else is left to the rules."""
     start = ConservationModel.load(settings.init) if settings.init else None
     if strokes is not None and "detector" in settings.stages:
-        diameter = settings.data.cell_diameter or (start.detector.settings.cell_diameter if start else None)
-        detector = stroked_detector(
-            movie, read_strokes(strokes, movie, settings.data.axes), settings, diameter
-        )
+        data = settings.data
+        diameter = data.cell_diameter or (start.detector.settings.cell_diameter if start else None)
+        painted = read_strokes(strokes, movie, data.axes, data.channel)
+        detector = stroked_detector(movie, painted, settings, diameter)
         # Strokes keep clear of a cell's very edge, so the forest does too.
         start = replace(start, detector=detector) if start else ConservationModel(detector, {"r_dilate": 1})
     if start is None:
@@ -129,7 +132,9 @@ def _from_truth(
                     "No detection holds a marked cell. Check tracker.threshold, s_min and s_max."
                 )
             _learn_forests(tracker, [matched.examples() for matched in seen], settings.seed)
-        if settings.learner.steps:
+        if settings.learner.steps and budget.progress(0) == 1:
+            log.warning("No time is left to learn the weights, so they stay as given. Raise minutes.")
+        elif settings.learner.steps:
             with recorder.stage("weights"):
                 unseen = [Matched.of(d, w.truth, w.sequence.margin) for w, d in held_back]
                 learn_weights(tracker, seen, unseen, settings, run.logger, budget.share(_WEIGHTS))

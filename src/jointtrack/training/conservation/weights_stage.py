@@ -68,7 +68,7 @@ def learn_weights(
     logger: TensorBoardLogger | None,
     budget: Budget,
 ) -> None:
-    """Give the tracker's model its weights, and record the loss on the unseen frames before and after."""
+    """Give the tracker's model new weights, unless the old ones make as few errors on the unseen frames."""
     learner, model, highs = settings.learner, tracker.model, tracker.highs
     problems = _as_if_unseen(tracker, seen, settings.seed)
     taught = [clip for pair in zip(seen, problems, strict=True) for clip in clips(*pair, learner.clip)]
@@ -77,10 +77,12 @@ def learn_weights(
     rng = np.random.default_rng(settings.seed)
     order = np.concatenate([rng.permutation(len(taught)) for _ in range(math.ceil(steps / len(taught)))])
     fit(module, order.tolist(), device=HOST.device, logger=logger, log_every_n_steps=1)
-    model.parameters |= dict(zip(WEIGHTS, module.best.tolist(), strict=True))
-    model.record["weight_steps"] = module.global_step
+    is_better = not np.array_equal(module.best, start)
     if checked := [c for m in unseen for c in clips(m, tracker.problem(m.detected, m.margin), learner.clip)]:
-        model.record["held_back_loss"] = {
+        losses = model.record["held_back_loss"] = {
             loss.__name__: {"before": loss(checked, start, highs), "after": loss(checked, module.best, highs)}
             for loss in (errors, hinge)
         }
+        is_better = losses["errors"]["after"] < losses["errors"]["before"]
+    model.parameters |= dict(zip(WEIGHTS, (module.best if is_better else start).tolist(), strict=True))
+    model.record |= {"weight_steps": module.global_step, "learned_weights_kept": bool(is_better)}
