@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from jointtrack.core.backend import to_host
+from jointtrack.particles.backdrop import Backdrop, exposed, has_edges
 from jointtrack.particles.peaks import STRONG, around, logarithm, parabola, weighted_median
 from jointtrack.particles.significance import (
     correlate,
@@ -22,6 +23,7 @@ from jointtrack.particles.significance import (
 
 _SAMPLE_PIXELS = 2**20
 _USUAL_WIDTH = 1.35  # px, for spots that are too faint to measure
+_BROAD_WIDTH = 4.0  # px; a backdrop for spots this wide spares any that are yet to be measured
 _NARROWEST = 0.6
 _CERTAIN = 5.5  # a height that noise does not reach; its peaks would make spots seem narrow
 
@@ -35,6 +37,7 @@ class Look:
         excess: How much noisier the filtered frames are than white noise would make them.
         flicker: The share of that noise's variance that is new in each frame, and so makes positions jitter.
         gain: The variance that a unit of signal adds to a pixel, by shot noise.
+        edges: Whether the background has any, so that it needs a `Backdrop`.
     """
 
     dark: bool
@@ -42,20 +45,40 @@ class Look:
     excess: float
     flicker: float
     gain: float
+    edges: bool
 
+    def backdrop(self, frames: np.ndarray) -> Backdrop:
+        return Backdrop(frames, exposed(frames), self.widths if self.edges else None)
 
-def as_tensor(frames: np.ndarray, dark: bool, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(frames.astype(np.float32)).to(device)
-    return tensor.neg_() if dark else tensor
+    def whitened(self, backdrop: Backdrop, chosen: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+        """These frames with bright spots, in units of their noise, and that noise: 0 in the padding."""
+        frames, loudness = (tensor.to(device) for tensor in backdrop.removed(chosen))
+        white, noise = whiten(frames.neg_() if self.dark else frames, self.widths)
+        return white.div_(self.excess), noise.mul_(self.excess * loudness)
 
 
 def estimate_look(
     frames: np.ndarray, dark: bool | None, widths: Sequence[float] | None, device: torch.device
 ) -> Look:
     """From a few pairs of frames all over the movie. `dark` and `widths` are kept if they are given."""
-    pairs = min(max(_SAMPLE_PIXELS // (2 * frames[0].size), 1), len(frames) // 2)
-    chosen = (np.linspace(0, len(frames) - 2, pairs).astype(int)[:, None] + [0, 1]).ravel()
-    sample = as_tensor(frames[chosen], False, device)
+    times = exposed(frames)
+
+    def backdrop(widths: Sequence[float], dark: bool | None) -> Backdrop:
+        return Backdrop(frames, times, widths if has_edges(frames, times, widths, dark) else None)
+
+    first = backdrop(widths or [1, _BROAD_WIDTH, _BROAD_WIDTH][1 - frames.ndim :], dark)
+    look = _look(first, dark, widths, device)
+    closer = backdrop(look.widths, look.dark)
+    return look if closer.widths == first.widths else _look(closer, look.dark, widths, device)
+
+
+def _look(
+    backdrop: Backdrop, dark: bool | None, widths: Sequence[float] | None, device: torch.device
+) -> Look:
+    times = backdrop.times
+    pairs = min(max(_SAMPLE_PIXELS // (2 * backdrop.frames[0].size), 1), len(times) // 2)
+    chosen = (np.linspace(0, len(times) - 2, pairs).astype(int)[:, None] + [0, 1]).ravel()
+    sample = backdrop.removed(times[chosen])[0].to(device)
     planes = sample.flatten(0, -3)
     octaves = [
         pool(planes, [side] * 2) for side in (1, 2, 4, 8) if side == 1 or min(planes.shape[1:]) >= 24 * side
@@ -69,7 +92,8 @@ def estimate_look(
         octave = np.argmax(np.array(found) / 1.5 ** np.arange(len(found))) if max(found) >= len(sample) else 0
         widths = _fit_widths(sign * sample, np.array([1, *[_USUAL_WIDTH * 2**octave] * 2])[1 - sample.ndim :])
     scores, excess = _filtered(sign * sample, widths)
-    return Look(bool(dark), tuple(map(float, widths)), excess, _flicker(scores), _gain(sign * sample, scores))
+    noise = excess, _flicker(scores), _gain(sign * sample, scores)
+    return Look(bool(dark), tuple(map(float, widths)), *noise, bool(backdrop.widths))
 
 
 def _skewness(planes: Tensor) -> float:

@@ -11,12 +11,11 @@ from torch import Tensor
 from jointtrack.core.backend import to_host
 from jointtrack.core.movie import Movie
 from jointtrack.core.threads import map_threads
-from jointtrack.particles.look import Look, as_tensor
+from jointtrack.particles.look import Look
 from jointtrack.particles.peaks import Peaks, around, deblend, locate, summit
 from jointtrack.particles.points import Points
-from jointtrack.particles.significance import correlate, local_maxima, whiten
+from jointtrack.particles.significance import correlate, local_maxima
 
-_CHUNK_PIXELS = 2**21
 _LOWEST = 1.0  # even for the faintest particles, a lower peak speaks less for one than no peak at all
 
 # Takes whitened frames and the matched filter's map of them to peaks, and perhaps to their evidence.
@@ -69,22 +68,20 @@ def learned(log_ratios: Callable[[Tensor], Tensor]) -> Scorer:
 
 def find_spots(movie: Movie, look: Look, scorer: Scorer, device: torch.device) -> Spots:
     widths, spacing, ndim = np.array(look.widths), np.array(movie.spacing), len(movie.shape)
-    chunks = min(math.ceil(movie.frames.size / _CHUNK_PIXELS), len(movie.frames))
+    backdrop = look.backdrop(movie.frames)
 
     def search(frames: np.ndarray) -> tuple[Peaks, np.ndarray | None, np.ndarray]:
-        white, noise = whiten(as_tensor(movie.frames[frames], look.dark, device), look.widths)
-        white /= look.excess
+        white, noise = look.whitened(backdrop, frames, device)
         peaks, evidence = scorer(white, correlate(white, look.widths), widths)
         inside = peaks.position.clip(0, np.array(movie.shape) - 1)
-        level = look.excess * to_host(noise)[(peaks.frame, *np.rint(inside).astype(int).T)]
+        level = to_host(noise)[(peaks.frame, *np.rint(inside).astype(int).T)]
         return replace(peaks, frame=frames[peaks.frame], position=inside), evidence, level
 
-    parts, evidences, levels = zip(
-        *map_threads(search, np.array_split(np.arange(len(movie.frames)), chunks)), strict=True
-    )
+    parts, evidences, levels = zip(*map_threads(search, backdrop.chunks()), strict=True)
     peaks = Peaks(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-    order = np.argsort(peaks.frame, kind="stable")
-    peaks, noise = peaks.select(order), np.concatenate(levels)[order]
+    order, noise = np.argsort(peaks.frame, kind="stable"), np.concatenate(levels)
+    order = order[noise[order] > 0]
+    peaks, noise = peaks.select(order), noise[order]
     evidence = None if evidences[0] is None else np.concatenate(evidences)[order] + np.log(spacing.prod())
 
     amplitude = peaks.height * noise / math.sqrt((math.sqrt(math.pi) * widths).prod())
@@ -93,7 +90,7 @@ def find_spots(movie: Movie, look: Look, scorer: Scorer, device: torch.device) -
     jitter = look.flicker + shot.clip(min=-look.flicker / 2)
     looseness = 2 * jitter * (1 + 3 * peaks.overlap) / (peaks.height * peaks.height.clip(min=3)).clip(min=2)
     points = Points(
-        np.arange(len(movie.frames)),
+        backdrop.times,
         np.array(movie.shape) * spacing,
         peaks.frame,
         peaks.position * spacing,

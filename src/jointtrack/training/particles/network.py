@@ -1,6 +1,5 @@
 """Training the score map: each pixel's chance of holding the centre of a spot."""
 
-import math
 from collections.abc import Iterator
 from itertools import product
 
@@ -11,9 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import IterableDataset
 
-from jointtrack.particles.look import Look, as_tensor
+from jointtrack.particles.look import Look
 from jointtrack.particles.network import SpotNetwork
-from jointtrack.particles.significance import whiten
 from jointtrack.training.budget import Budget
 from jointtrack.training.particles.data import Clip
 from jointtrack.training.particles.settings import NetworkSettings
@@ -23,9 +21,9 @@ def examples(clip: Clip, look: Look) -> Tensor:
     """Shape (frames, 2, [z], y, x): whitened frames, and each centre shared among the pixels around it."""
     frames, shape = clip.movie.frames, np.array(clip.movie.shape)
     pairs = torch.zeros(len(frames), 2, *clip.movie.shape, dtype=torch.half)
-    for part in np.array_split(np.arange(len(frames)), min(math.ceil(frames.size / 2**21), len(frames))):
-        white = whiten(as_tensor(frames[part], look.dark, torch.device("cpu")), look.widths)[0]
-        pairs[part, 0] = (white / look.excess).half()
+    backdrop = look.backdrop(frames)
+    for part in backdrop.chunks():
+        pairs[part, 0] = look.whitened(backdrop, part, torch.device("cpu"))[0].half()
     position = clip.truth[list("zyx"[-len(shape) :])].to_numpy()
     for corner in product((0, 1), repeat=len(shape)):
         pixel = np.floor(position).astype(int) + corner
