@@ -28,7 +28,7 @@ from jointtrack.simulate.particles import BACKGROUND, Recording, simulate_partic
 from jointtrack.simulate.scenarios import SCENARIOS
 
 CELLS = list(product(("low", "medium", "high"), ("vesicle", "receptor", "microtubule"), (1, 2, 4, 7)))
-FIRST_SEED = 1000  # the defaults were chosen on seeds below 100
+FIRST_SEED = 3000  # the defaults were chosen, and faults were sought, on seeds below 2100
 
 
 def track(source: Any, **options: Any) -> Any:

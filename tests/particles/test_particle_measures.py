@@ -72,6 +72,16 @@ def test_interval_covers_the_coefficient_despite_drift_and_noise(particles, fram
     assert np.mean([fit.high - fit.low for fit in fits]) < 6 * np.std([fit.coefficient for fit in fits])
 
 
+def test_particles_that_stand_still_have_no_negative_coefficient():
+    track, frame = np.divmod(np.arange(200), 20)
+    jitters = np.random.default_rng(0).normal(size=(6, 200, 2))
+
+    fits = [diffusion(track, frame, jitter, np.ones(200, bool)) for jitter in jitters]
+
+    assert min(fit.coefficient for fit in fits) == min(fit.low for fit in fits) == 0
+    assert all(fit.low <= fit.coefficient <= fit.high < 0.1 for fit in fits)
+
+
 def test_bridged_points_are_left_out_and_a_lag_without_pairs_is_empty():
     position = np.array([[0, 0], [50, 50], [0, 3], [50, 50], [0, 0]], float)
 

@@ -25,6 +25,18 @@ def four_walks(rng, frames=30, step=0.5):
     return corners[:, None] + rng.normal(0, step, (4, frames, 2)).cumsum(axis=1)
 
 
+def cell(side, shift=0):
+    """A disc with a soft edge, from 0 to 1."""
+    y, x = np.indices((side, side)) - side / 2
+    return (1 + np.tanh((0.35 * side - np.hypot(y, x - shift)) / 2)) / 2
+
+
+def registered(frames):
+    """With a border of zeros that changes from frame to frame."""
+    t, y, x = np.indices(frames.shape)
+    return frames * ((x > t // 3) & (y > 5 * t % 4))
+
+
 def as_truth(paths):
     rows = [(i, t, *paths[i, t]) for i, t in np.ndindex(paths.shape[:2])]
     return pd.DataFrame(rows, columns=["track_id", "frame", "y", "x"])
@@ -63,7 +75,11 @@ def test_thesis_filter_tracks_too():
 
 
 @pytest.mark.parametrize(
-    "kind", ["photons", "few photons", "single photons", "normal", "shaded", "blurred", "flat"]
+    "kind",
+    [
+        *("photons", "few photons", "single photons", "normal", "shaded", "blurred", "flat"),
+        *("bleaching", "half blank", "registered", "cell", "saturated cell", "moving cell"),
+    ],
 )
 def test_pure_noise_gives_no_tracks(kind, tmp_path):
     rng, shape = np.random.default_rng(0), (30, 128, 128)
@@ -77,6 +93,12 @@ def test_pure_noise_gives_no_tracks(kind, tmp_path):
             (3, 4)
         ),
         "flat": lambda: np.full(shape, 7),
+        "bleaching": lambda: rng.poisson(np.geomspace(200, 20, 30)[:, None, None], shape),
+        "half blank": lambda: rng.poisson(100, shape) * (np.arange(30) < 15)[:, None, None],
+        "registered": lambda: registered(rng.poisson(100, shape)),
+        "cell": lambda: rng.poisson(20 + 80 * cell(128), shape),
+        "saturated cell": lambda: rng.poisson(50 + 400 * cell(128), shape).clip(max=255),
+        "moving cell": lambda: rng.poisson([20 + 80 * cell(128, t / 5) for t in range(30)]),
     }[kind]()
 
     result = track(frames)
@@ -138,6 +160,30 @@ def test_hot_pixels_bleaching_and_shading_do_no_harm():
     movie[:, 30, 31], movie[7, 5, 40] = 900, 65535
 
     assert track(movie, truth=as_truth(paths)).scores["JSC"] == 1
+
+
+@pytest.mark.parametrize("kind", ["cell", "dark cell", "registered"])
+def test_edges_in_the_background_cost_no_more_than_its_noise(kind):
+    movie, truth = simulate_particles("vesicle", Recording(4, "medium", frames=20, shape=(128, 128), seed=3))
+    rng, shape = np.random.default_rng(6), movie.frames.shape
+    even, uneven = (movie.frames + rng.poisson(40 * share, shape) for share in (1, cell(128)))
+    frames = {"cell": uneven, "dark cell": 1000 - uneven, "registered": registered(even)}[kind]
+
+    plain, result = track(even, truth=truth), track(frames, truth=truth)
+
+    assert result.estimates["edges"] and not plain.estimates["edges"]
+    assert result.scores["beta"] > 0.85 * plain.scores["beta"] > 0.5
+
+
+@pytest.mark.parametrize("width", [1.4, 3])
+def test_spots_that_stand_still_in_a_cell_are_not_taken_for_background(width):
+    rng = np.random.default_rng(7)
+    paths = four_walks(rng, step=0.01)
+    movie = rng.poisson(20 + 60 * (np.arange(64) < 32) + light(paths, 60, width))
+
+    result = track(movie, truth=as_truth(paths))
+
+    assert result.estimates["edges"] and result.scores["JSC"] == 1
 
 
 def test_drawing_without_noise_is_tracked():

@@ -5,6 +5,7 @@ import pytest
 import jointtrack
 from jointtrack import InputError
 from jointtrack.io.point_table import read_points
+from jointtrack.io.sheet import read_sheet
 from jointtrack.io.tracks import read_tracks
 
 
@@ -71,14 +72,14 @@ def test_skipped_frames_count_as_time(caplog):
 
     every_other = link(table[table["frame"] % 2 == 0])
     paused = link(table.assign(frame=table["frame"] + 10**9 * (table["frame"] >= 15)))
-    too_sparse = link(table[table["frame"] % 5 == 0])
+    too_sparse = link(table[(table["frame"] % 5 == 0) | (table["frame"] == 1)])
 
     assert right_links(every_other)[0] > 0.98
     assert every_other.diffusion["coefficient"] == pytest.approx(0.5, rel=0.1)
     assert every_other.msd["msd_px2"].head(4).isna().tolist() == [True, False, True, False]
     assert (every_other.table["interpolated"] == (every_other.table["frame"] % 2 == 1)).all()
     assert paused.table["track_id"].nunique() == 400
-    assert too_sparse.table["track_id"].is_unique and "Raise max_gap" in caplog.text
+    assert too_sparse.table.query("frame > 1")["track_id"].is_unique and "Raise max_gap" in caplog.text
 
 
 def test_no_step_exceeds_the_speed_limit():
@@ -117,6 +118,9 @@ DIALECTS = {
     "ThunderSTORM": '"id","frame","x [nm]","y [nm]","sigma [nm]"\n1,1.0,150,250,99\n2,2.0,400,450,99\n',
     "ImageJ": " \tArea\tX\tY\tSlice\n1\t9\t1.5\t2.5\t1\n2\t9\t4\t4.5\t2\n",
     "ImageJ hyperstack": " ,XM,YM,Slice,Frame\n1,1.5,2.5,1,1\n2,4,4.5,1,2\n",
+    "ImageJ stack": " ,X,Y,Slice,Frame\n1,1.5,2.5,1,1\n2,4,4.5,2,1\n",
+    "capitals": "Frame,X,Y,\n0,1,2,\n1,3.5,4,\n",
+    "capitals and z": ",Frame,X,Y,Z\n0,0,1,2,0\n1,1,3.5,4,0\n",
     "napari": "index,axis-0,axis-1,axis-2\n0.0,0.0,2.0,1.0\n1.0,1.0,4.0,3.5\n",
     "spreadsheet": "Frame; Y ;X\r\n0;2;1\r\n1;4;3,5\r\n;;\r\n",
 }
@@ -131,6 +135,42 @@ def test_each_programs_table_gives_the_same_points(dialect, encoding, tmp_path):
 
     np.testing.assert_allclose(table[["frame", "y", "x"]], [[0, 2, 1], [1, 4, 3.5]])
     assert "z" not in table
+
+
+@pytest.mark.parametrize("dialect", ["TrackMate", "ThunderSTORM", "ImageJ"])
+def test_truth_is_read_as_the_points_are(dialect, tmp_path):
+    (tmp_path / "points.csv").write_text(DIALECTS[dialect])
+    rows = read_sheet(tmp_path / "points.csv").drop(columns="TRACK_ID", errors="ignore")
+
+    truth = read_tracks(rows.assign(particle=1), pixel_size=0.1)
+
+    np.testing.assert_allclose(truth[["frame", "y", "x"]], [[0, 2, 1], [1, 4, 3.5]])
+
+
+def test_imagej_is_not_silently_taken_to_be_in_pixels(caplog):
+    table = pd.DataFrame({"X": [0.15, 0.4], "Y": [0.25, 0.45], "Slice": [1, 2]})
+
+    calibrated = link(table, pixel_size=0.1, **{"tracker.unit": "um"}).table
+    assert calibrated["x"].tolist() == pytest.approx([1, 3.5]) and "tracker.unit" not in caplog.text
+    link(table, pixel_size=0.1)
+    assert "tracker.unit=um" in caplog.text
+
+
+def test_what_needs_pixels_is_refused_for_a_table_in_nanometres():
+    table = walks(5, 5, 30_000, 100).rename(columns={"y": "y [nm]", "x": "x [nm]"})
+
+    for options in ({"max_step": 5}, {"truth": table}):
+        with pytest.raises(InputError, match="Give pixel_size="):
+            link(table, **options)
+    assert link(table, max_step=5, truth=table, pixel_size=0.1).scores["beta"] == pytest.approx(1)
+
+
+def test_names_that_look_like_numbers_stay_as_they_are(tmp_path):
+    (tmp_path / "points.csv").write_text("frame,y,x,well,mass\n0,1,1,1E5,1.5e3\n1,1,1,2E3,2e-1\n")
+
+    others = read_points(tmp_path / "points.csv").others
+
+    assert others.to_dict("list") == {"well": ["1E5", "2E3"], "mass": [1500, 0.2]}
 
 
 def test_nanometres_stay_without_a_pixel_size_and_still_give_micrometres(caplog):
@@ -171,6 +211,7 @@ def test_users_columns_come_through_and_text_stays_text(tmp_path):
         ("frame,y,x\n0,1,inf\n", "'inf' as x"),
         ("frame,y,x\n0.5,1,1\n", "not times"),
         ("frame,y,x\n0,1,1,9\n1,1,1,9\n", "not a regular table"),
+        ("frame,x [px],y [px],z [nm]\n1,1,1,100\n", "2 different units"),
         ("frame,y [inch],x [inch]\n0,1,1\n", "in inch"),
     ],
 )

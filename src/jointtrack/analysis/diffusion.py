@@ -19,7 +19,7 @@ class Diffusion:
 
     Attributes:
         msd: `lag`, `pairs` and `msd`, which is NaN for a lag with no pairs.
-        coefficient, low, high: D and its 95% interval; NaN if the tracks are too few.
+        coefficient, low, high: D and its 95% interval, never below 0; NaN if the tracks are too few.
         noise: The variance of localisation along one axis. Motion during the exposure can make it negative.
         lags: Those that were fitted.
     """
@@ -97,4 +97,5 @@ def diffusion(track: np.ndarray, frame: np.ndarray, position: np.ndarray, measur
         if pieces >= 2
         else np.nan
     )
-    return Diffusion(table, slope, slope - margin, slope + margin, noise, tuple(fitted.tolist()))
+    coefficient, low, high = np.clip([slope, slope - margin, slope + margin], 0, None)
+    return Diffusion(table, coefficient, low, high, noise, tuple(fitted.tolist()))

@@ -52,13 +52,19 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
     with recorder.stage("read"):
         model = _model(model)
         given = read_points(movie) if is_table(movie) else read(movie, settings)
-        truth = None if truth is None else read_tracks(truth)
+        pixel_size = given.pixel_size if isinstance(given, Movie) else settings.pixel_size
+        truth = None if truth is None else read_tracks(truth, pixel_size)
     if isinstance(given, Movie):
         with recorder.stage("spots"):
             source = of_movie(given, settings.tracker, model, device)
     else:
         source = of_table(given, settings.tracker.unit, settings.pixel_size, settings.frame_interval)
         _check_times(source.points.times, settings.max_gap)
+        if source.units.name != "pixel" and (settings.max_step or truth is not None):
+            needy = "max_step" if settings.max_step else "Scoring"
+            raise InputError(
+                f"{needy} needs pixels, but the table is in {source.units.name}s. Give pixel_size=."
+            )
     tracker = Tracker(settings.tracker, settings.max_gap, settings.max_step, Launcher(device))
     with recorder.stage("estimate"):
         problem = tracker.pose(source.points)
@@ -93,9 +99,9 @@ def _model(model: Any) -> ParticleModel:
 
 
 def _check_times(times: np.ndarray, max_gap: int) -> None:
-    if len(times) > 1 and (skipped := np.diff(times).min() - 1) > max_gap:
+    if len(times) > 1 and (skipped := np.median(np.diff(times)) - 1) > max_gap:
         log.warning(
-            "Nothing can be linked: the table skips at least %d frames at a time, and max_gap=%d. "
+            "Few points can be linked: the table mostly skips %d frames at a time, and max_gap=%d. "
             "Raise max_gap, or renumber the frames.",
             skipped,
             max_gap,

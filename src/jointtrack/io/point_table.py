@@ -27,17 +27,19 @@ class Dialect:
         sign: Further names that tell it from the others.
         first_frame: The number that it gives to the first frame.
         centre: The coordinate that it gives to the middle of the first pixel.
+        hides_unit: Whether its positions may be calibrated without its saying so.
     """
 
     columns: tuple[str, str, str, str]
     sign: tuple[str, ...] = ()
     first_frame: int = 0
     centre: float = 0.0
+    hides_unit: bool = False
 
 
 _THUNDERSTORM = Dialect(("frame", "z", "y", "x"), first_frame=1, centre=0.5)
 _IMAGEJ = [
-    Dialect((time, depth, y, x), sign, 1, 0.5)
+    Dialect((time, depth, y, x), sign, 1, 0.5, hides_unit=True)
     for time, depth in [("frame", "slice"), ("slice", "")]
     for y, x, sign in [("ym", "xm", ()), ("y", "x", ("slice",)), ("y", "x", ("",))]
 ]
@@ -56,7 +58,6 @@ class PointTable:
         frame: Counted from 0.
         position: Shape (rows, ndim), in the table's own unit.
         unit: That unit in µm, if the table names one other than pixels.
-        centre: See `Dialect`.
         slices: Whether z counts slices, whatever the unit.
         others: The user's further columns.
     """
@@ -64,9 +65,19 @@ class PointTable:
     frame: np.ndarray
     position: np.ndarray
     unit: float | None
-    centre: float
+    dialect: Dialect
     slices: bool
     others: pd.DataFrame
+
+    def in_pixels(self, pixel_size: np.ndarray | None) -> np.ndarray:
+        """With the first pixel's centre at 0. A table that has a `unit` needs the pixel size, in µm."""
+        ndim = self.position.shape[1]
+        in_plane, scale = np.arange(ndim) >= ndim - 2, np.ones(ndim)
+        if self.unit is not None:
+            if pixel_size is None or len(pixel_size) not in (1, ndim):
+                raise InputError(f"These {ndim}D points are not in pixels. Give pixel_size= for them, in µm.")
+            scale = np.where(in_plane | (not self.slices), self.unit / pixel_size, 1)
+        return self.position * scale - self.dialect.centre * in_plane
 
 
 def is_table(source: Any) -> bool:
@@ -103,7 +114,9 @@ def read_points(source: str | os.PathLike | pd.DataFrame) -> PointTable:
     frame = _frames(_finite(sheet, labels[time], name), name)
     position = np.column_stack([_finite(sheet, labels[column], name) for column in space])
     slices = space[0] == "slice" and np.ptp(position[:, 0]) > 0
-    if slices:
+    if slices and np.ptp(frame) == 0:  # ImageJ calls the frames of a plain stack slices
+        frame, position, slices = _frames(position[:, 0], name), position[:, 1:], False
+    elif slices:
         position[:, 0] -= 1
     elif len(space) == 3 and np.ptp(position[:, 0]) == 0:
         position = position[:, 1:]
@@ -112,7 +125,7 @@ def read_points(source: str | os.PathLike | pd.DataFrame) -> PointTable:
     if not isinstance(source, pd.DataFrame):
         others = pd.DataFrame({label: typed(column) for label, column in others.items()}, others.index)
     first = min(dialect.first_frame, frame.min())
-    return PointTable(frame - first, position, _micrometres(unit, name), dialect.centre, slices, others)
+    return PointTable(frame - first, position, _micrometres(unit, name), dialect, slices, others)
 
 
 def _dialect(labels: dict[str, Any], name: str) -> Dialect:

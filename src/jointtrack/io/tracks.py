@@ -1,6 +1,7 @@
 """Particle tracks, as a result or as truth."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,14 @@ from jointtrack.io.tiff import write_image
 _TRACK_COLUMNS = ("track_id", "particle")
 
 
-def read_tracks(source: Any) -> pd.DataFrame:
-    """`track_id`, `frame`, [`z`], `y` and `x`, from a table, an XML file or a folder with isbi.xml."""
+def read_tracks(source: Any, pixel_size: float | Sequence[float] | None = None) -> pd.DataFrame:
+    """`track_id`, `frame`, [`z`], `y` and `x` in pixels, from a table, an XML file or a folder with isbi.xml.
+
+    A table in units of length needs the `pixel_size`, in µm.
+    """
     name = str(source) if isinstance(source, str | os.PathLike) else "The table"
     if is_table(source):
-        tracks = _from_table(source, name)
+        tracks = _from_table(source, name, pixel_size)
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         tracks = read_isbi(path / ISBI if path.is_dir() else path)
@@ -34,14 +38,15 @@ def read_tracks(source: Any) -> pd.DataFrame:
     return tracks
 
 
-def _from_table(source: Any, name: str) -> pd.DataFrame:
+def _from_table(source: Any, name: str, pixel_size: float | Sequence[float] | None) -> pd.DataFrame:
     table = read_points(source)
     named = {str(label).lower(): label for label in table.others}
     column = next((named[label] for label in _TRACK_COLUMNS if label in named), None)
     if column is None:
         raise InputError(f"{name} does not say which points form a track. Add a column track_id.")
     track = pd.factorize(table.others[column].replace("ø", None))[0]
-    position = dict(zip("zyx"[-table.position.shape[1] :], table.position.T, strict=True))
+    pixels = table.in_pixels(None if pixel_size is None else np.atleast_1d(pixel_size))
+    position = dict(zip("zyx"[-pixels.shape[1] :], pixels.T, strict=True))
     return pd.DataFrame({"track_id": track, "frame": table.frame, **position})[track >= 0]
 
 

@@ -22,8 +22,8 @@ _RUN = 12  # frames
 _GLANCED, _BLOCKS = 7, 5  # frames, and blocks along a window, in which to look for edges
 _STRIKING = 2.5  # the height in the score map from which an edge does harm
 _QUIETEST = 0.25  # of the usual noise
+_FINEST = 0.03  # of the contrast in a frame; it stands in for the noise of a drawing
 _TINY = 1e-18
-_MEAN_TO_DEVIATION = math.sqrt(math.pi / 2)
 
 
 def exposed(frames: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def _sharp_part(level: np.ndarray, widths: Sequence[float]) -> np.ndarray:
 
 
 def _roughness(frames: np.ndarray) -> np.ndarray:
-    return roughness(torch.from_numpy(frames), -1).abs().numpy() * _MEAN_TO_DEVIATION
+    return roughness(torch.from_numpy(frames), -1).abs().numpy()
 
 
 def has_edges(frames: np.ndarray, times: np.ndarray, widths: Sequence[float], dark: bool | None) -> bool:
@@ -68,7 +68,10 @@ def has_edges(frames: np.ndarray, times: np.ndarray, widths: Sequence[float], da
     emptiest = np.sort(blocks, axis=0)[{False: 1, None: _GLANCED // 2, True: -2}[dark]]
     ridges = _sharp_part(_medians(emptiest, [_BLOCKS - 1] * 2), [_BLOCKS / _WINDOW] * len(widths))
     height = np.abs(ridges).max() * math.prod(2 * math.sqrt(math.pi) * width for width in widths) ** 0.5
-    return bool(height > _STRIKING * _roughness(some[..., ::7, :]).mean())
+    rows = some[..., ::7, :]
+    # A mean deviation would understate the noise of single photons.
+    noise = np.median(np.square(_roughness(rows)).reshape(_GLANCED, -1).mean(axis=1)) ** 0.5
+    return bool(height > _STRIKING * max(noise, _FINEST * np.ptp(np.median(blocks, axis=0))))
 
 
 def _mean_of_real(values: np.ndarray, is_real: np.ndarray) -> np.ndarray:
@@ -102,7 +105,7 @@ class _Scene(NamedTuple):
         leeway = ndimage.morphological_gradient(level, shift) / 2
         level += (steady - level).clip(-leeway, leeway)
         rough = _mean_of_real(_roughness(frames - level), is_real[..., 4:] & is_real[..., :-4])
-        rough = np.pad(rough, [(0, 0)] * (rough.ndim - 1) + [(2, 2)], "edge")
+        rough = np.pad(rough, [(0, 0)] * (rough.ndim - 1) + [(2, 2)], "edge") * math.sqrt(math.pi / 2)
         noise = np.maximum(_medians(rough, windows), np.minimum(rough, leeway / 2))
         return cls(level, _sharp_part(level, widths), noise)
 

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,14 @@ def of_table(
     table: PointTable, unit: str | None, pixel_size: float | list[float] | None, interval: float | None
 ) -> Source:
     """Positions become pixels if the size of a pixel is known. `unit` overrides the table's own."""
-    ndim, length = table.position.shape[1], table.unit if unit is None else MICROMETRES.get(unit)
+    if unit is not None:
+        table = replace(table, unit=MICROMETRES.get(unit))
+    elif table.unit is None and table.dialect.hides_unit:
+        log.warning(
+            "ImageJ does not name its unit, so positions are taken to be in pixels. "
+            "If the image was calibrated, give tracker.unit=um. tracker.unit=px confirms pixels."
+        )
+    ndim, length = table.position.shape[1], table.unit
     sizes = None if pixel_size is None else np.atleast_1d(np.array(pixel_size, float))
     if sizes is not None and len(sizes) not in (1, ndim):
         raise InputError(f"pixel_size={pixel_size} does not fit {ndim}D points. Give one number, or {ndim}.")
@@ -110,13 +117,7 @@ def of_table(
     else:
         spacing = np.ones(ndim) if sizes is None else np.broadcast_to(sizes / sizes[-1], ndim)
         units = Units(tuple(spacing.tolist()), None if sizes is None else float(sizes[-1]), interval)
-        in_plane = np.arange(ndim) >= ndim - 2
-        scale = (
-            1.0
-            if length is None or sizes is None
-            else np.where(in_plane | (not table.slices), length / sizes, 1)
-        )
-        position = (table.position * scale - table.centre * in_plane) * spacing
+        position = table.in_pixels(sizes) * spacing
     order = np.argsort(table.frame, kind="stable")
     extent = np.array([np.ptp(column) for column in position.T])
     points = Points(np.unique(table.frame), extent, table.frame[order], position[order], np.zeros(len(order)))
