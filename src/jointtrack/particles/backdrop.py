@@ -36,10 +36,13 @@ def exposed(frames: np.ndarray) -> np.ndarray:
 def _padding(frame: np.ndarray) -> np.ndarray:
     """The zeros at the ends of the rows, as registration leaves them, unless the image has zeros too."""
     is_zero, every = frame == 0, np.logical_and.accumulate
-    if not is_zero.any():
-        return is_zero
+    if is_zero.sum() < min(frame.shape[-2:]):
+        return np.zeros_like(is_zero)
     outside = every(is_zero, axis=-1) | every(is_zero[..., ::-1], axis=-1)[..., ::-1]
-    return outside & (outside.mean() < 0.9 and is_zero[~outside].mean() < 0.002)
+    inside = is_zero[~outside]
+    return outside & (
+        inside.size > 0.1 * frame.size and inside.sum() < min(outside.sum(), 0.002 * inside.size)
+    )
 
 
 def _medians(image: np.ndarray, windows: Sequence[float]) -> np.ndarray:
@@ -68,10 +71,10 @@ def has_edges(frames: np.ndarray, times: np.ndarray, widths: Sequence[float], da
     emptiest = np.sort(blocks, axis=0)[{False: 1, None: _GLANCED // 2, True: -2}[dark]]
     ridges = _sharp_part(_medians(emptiest, [_BLOCKS - 1] * 2), [_BLOCKS / _WINDOW] * len(widths))
     height = np.abs(ridges).max() * math.prod(2 * math.sqrt(math.pi) * width for width in widths) ** 0.5
-    rows = some[..., ::7, :]
     # A mean deviation would understate the noise of single photons.
-    noise = np.median(np.square(_roughness(rows)).reshape(_GLANCED, -1).mean(axis=1)) ** 0.5
-    return bool(height > _STRIKING * max(noise, _FINEST * np.ptp(np.median(blocks, axis=0))))
+    noise = np.median(np.square(_roughness(some[..., ::7, :])).reshape(_GLANCED, -1).mean(axis=1)) ** 0.5
+    contrast = np.ptp(np.quantile(blocks[0], [0.002, 0.998]))
+    return bool(height > _STRIKING * max(noise, _FINEST * contrast))
 
 
 def _mean_of_real(values: np.ndarray, is_real: np.ndarray) -> np.ndarray:
@@ -80,9 +83,8 @@ def _mean_of_real(values: np.ndarray, is_real: np.ndarray) -> np.ndarray:
     mean = values.sum(axis=0, where=is_real) / count.clip(min=1)
     if count.all() or not count.any():
         return mean
-    return mean[
-        tuple(ndimage.distance_transform_edt(count == 0, return_distances=False, return_indices=True))
-    ]
+    nearest = ndimage.distance_transform_edt(count == 0, return_distances=False, return_indices=True)
+    return mean[tuple(nearest)]
 
 
 class _Scene(NamedTuple):
@@ -113,15 +115,15 @@ class _Scene(NamedTuple):
         shares = share, share, min(max(share, 0), 1)  # noise must stay positive
         return _Scene(*(a + part * (b - a) for a, b, part in zip(self, later, shares, strict=True)))
 
-    def levelled(self, frame: np.ndarray, doubt: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """See `Backdrop.removed`. A pixel is divided by its `doubt` if that is more than its noise."""
+    def levelled(self, frame: np.ndarray, change: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """See `Backdrop.removed`. The `change` of an edge from run to run counts as noise."""
         is_real, rest = ~_padding(frame), frame - self.level
         relief = (self.level - self.level.mean(where=is_real)) * is_real
         usual = np.square(self.noise).sum() / (self.noise.sum() + _TINY) + _TINY
         # The background flickers with the lamp. A faint relief cannot show by how much.
         rest -= relief * np.vdot(rest, relief) / (np.vdot(relief, relief) + 1000 * usual**2)
         rest -= np.median(rest[is_real][::7])
-        divisor = np.maximum(self.noise, doubt * self.noise.any()).clip(min=_QUIETEST * usual)
+        divisor = np.maximum(self.noise, change * self.noise.any()).clip(min=_QUIETEST * usual)
         even = rest * is_real * (usual / divisor)
         # A quiet part would make the noise beside it seem lower than it is, so it is topped up.
         kept = self.noise * is_real / divisor
@@ -154,8 +156,7 @@ class Backdrop:
             first = int(middles[1:-1].searchsorted(t))
             second = min(first + 1, len(middles) - 1)
             before, after = self._scene(first), self._scene(second)
-            scene = before.towards(
-                after, float((t - middles[first]) / max(middles[second] - middles[first], 1))
-            )
-            frames[at], loudness[at] = scene.levelled(frames[at], np.abs(after.edges - before.edges), t)
+            share = float(np.clip((t - middles[first]) / max(middles[second] - middles[first], 1), -1, 2))
+            change = np.abs(after.edges - before.edges)
+            frames[at], loudness[at] = before.towards(after, share).levelled(frames[at], change, t)
         return torch.from_numpy(frames), torch.from_numpy(loudness)
