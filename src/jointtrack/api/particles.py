@@ -79,6 +79,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
         None if truth is None else particle_scores(table, truth),
         asdict(settings),
         recorder,
+        given if isinstance(given, Movie) else None,
     )
 
 

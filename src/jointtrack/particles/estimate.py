@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from jointtrack.core.progress import progress
 from jointtrack.particles.graph import AFTER, BEFORE
 from jointtrack.particles.links import Limits, variances
 from jointtrack.particles.model import DIRECTED, FAST, NEW, Motion, MotionName, Parameters, Weights
@@ -36,7 +37,7 @@ def estimate(points: Points, name: MotionName, limits: Limits, rounds: int, laun
     step, far, persistent = _step_lengths(points.select(_clear(points)), limits, launcher)
     points = replace(points, extent=points.extent.clip(min=4 * step))
     parameters = _guess(points, Motion.guess(name, step, far, points.ndim), persistent)
-    for _ in range(rounds):
+    for _ in progress(range(rounds), "rounds"):
         likely = points.select(worthwhile(points, parameters))
         problem = Problem(likely, parameters, limits, launcher)
         problem.weigh(Weights())

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jointtrack.core.progress import progress
 from jointtrack.particles.edits import SITE_FRAMES, WALKER, State, draw
 from jointtrack.particles.graph import AFTER, BEFORE, NONE
 from jointtrack.particles.moves import cut_swap, regrow, restricted_gibbs
@@ -70,7 +71,7 @@ def sample(
     ]
     doubtful, outlets, visits = np.flatnonzero(rates[:, 0] > 0), put(problem.outlets), put(rates)
     samples = put(np.zeros((len(problem.links), count), bool))
-    for number in range(burn_in + count):
+    for number in progress(range(burn_in + count), "sweeps"):
         if number % _SWEEPS_PER_GRID == 0:
             site = assign_sites(places, extent, np.zeros(len(extent)), rng)[0]
             walkers = put(np.zeros(site.max(initial=NONE) + 1, WALKER))

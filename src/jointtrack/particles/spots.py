@@ -77,7 +77,7 @@ def find_spots(movie: Movie, look: Look, scorer: Scorer, device: torch.device) -
         level = to_host(noise)[(peaks.frame, *np.rint(inside).astype(int).T)]
         return replace(peaks, frame=frames[peaks.frame], position=inside), evidence, level
 
-    parts, evidences, levels = zip(*map_threads(search, backdrop.chunks()), strict=True)
+    parts, evidences, levels = zip(*map_threads(search, backdrop.chunks(), "frames"), strict=True)
     peaks = Peaks(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
     order, noise = np.argsort(peaks.frame, kind="stable"), np.concatenate(levels)
     order = order[noise[order] > 0]

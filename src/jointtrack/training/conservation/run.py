@@ -18,7 +18,7 @@ from jointtrack.core.movie import Movie
 from jointtrack.detect.pixels import FOREST
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.marks import read_examples, read_strokes
-from jointtrack.io.movie import read_movie
+from jointtrack.io.movie import read_training_movie
 from jointtrack.pipeline.conservation import Conservation
 from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.pipeline.record import Recorder
@@ -56,7 +56,7 @@ def train(settings: Settings, started: float) -> ConservationModel:
             if data.root is None:
                 raise InputError("data.root is not set. Give the movie that the marks were made on.")
             with recorder.stage("forests"):
-                movie = read_movie(data.root, data.axes, data.channel, data.pixel_size)
+                movie = read_training_movie(data.root, data)
                 model = from_marks(movie, data.strokes, data.examples, settings)
         else:
             with recorder.stage("read"):

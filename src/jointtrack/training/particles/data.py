@@ -9,7 +9,7 @@ import pandas as pd
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.io.isbi import ISBI
-from jointtrack.io.movie import read_movie
+from jointtrack.io.movie import read_training_movie
 from jointtrack.io.tracks import read_tracks
 from jointtrack.simulate.particles import Recording, simulate_particles
 from jointtrack.training.particles.settings import DataSettings
@@ -60,7 +60,7 @@ def load_clips(data: DataSettings, seed: int) -> tuple[list[Clip], list[Clip]]:
 
 
 def _read(root: Path, name: str, data: DataSettings) -> Clip:
-    movie = read_movie(root / name, data.axes, data.channel, data.pixel_size)
+    movie = read_training_movie(root / name, data)
     truth = read_tracks(root / f"{name}_GT")
     if truth.empty or not truth["frame"].between(0, len(movie.frames) - 1).all():
         raise InputError(
