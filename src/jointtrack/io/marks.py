@@ -64,7 +64,10 @@ def _table(path: Path) -> pd.DataFrame:
     except (IndexError, csv.Error) as error:
         raise InputError(f"{path} is not a table. Give a CSV file with a header row.") from error
     if long := [number for number, row in enumerate(rows, 1) if any(row[len(header) :])]:
-        raise InputError(f"Row {long[0]} of {path} has more values than the header has names. Correct it.")
+        raise InputError(
+            f"Row {long[0]} of {path} has more values than the header has names. "
+            "Correct it, and put nothing above the header."
+        )
     return pd.DataFrame([(row + [""] * len(header))[: len(header)] for row in rows], columns=header)
 
 
