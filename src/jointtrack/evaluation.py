@@ -41,18 +41,22 @@ def evaluate(
     Args:
         masks: The label images of a GEFF that does not lead to them. With none, its points are scored.
         pixel_size: For a GEFF whose positions are not in pixels: in their unit, one number or one per axis.
+            For a table of particles that is not, in µm.
         radius: Score the points, which may lie this many pixels from a true marker.
     """
     if isinstance(result, str | os.PathLike) and (graph := find_geff(Path(result).expanduser())):
         return _score_graph(graph, as_truth(truth), masks, pixel_size, radius)
-    if any(option is not None for option in (masks, pixel_size, radius)):
+    is_particles = _holds_particles(result)
+    if masks is not None or radius is not None or (pixel_size is not None and not is_particles):
         raise InputError("masks, pixel_size and radius are options for a GEFF. Leave them out.")
-    if _holds_particles(result):
+    if is_particles:
         from jointtrack.analysis.particle_scores import particle_scores
         from jointtrack.io.tracks import read_tracks
 
-        found = result.table if hasattr(result, "masks") else read_tracks(result)
-        return particle_scores(found, read_tracks(truth))
+        if pixel_size is not None:
+            pixel_size = positive(pixel_size, "pixel_size", (1, 2, 3), "one positive number, or one per axis")
+        found = result.table if hasattr(result, "masks") else read_tracks(result, pixel_size)
+        return particle_scores(found, read_tracks(truth, pixel_size))
     masks, lineage = (
         read_result(os.fspath(result))
         if isinstance(result, str | os.PathLike)
