@@ -1,7 +1,7 @@
 """The shape of the training config. The values, and what they mean, are in conf/."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from annotated_types import Ge
 
@@ -23,6 +23,7 @@ class LearnerSettings:
     clip: Annotated[int, Ge(3)]
     steps: Count
     lr: Positive
+    for_masks: ClassVar[bool] = False  # the forests always learn from the detector's maps
 
 
 @dataclass(frozen=True)
