@@ -13,23 +13,23 @@ import pandas as pd
 
 import jointtrack
 from jointtrack.analysis.effects import effect
+from jointtrack.analysis.report.page import Report
+from jointtrack.analysis.report.pictures import Footage
 from jointtrack.core.truth import Truth
+from jointtrack.pipeline.findings import summarise
 from jointtrack.simulate.cells import simulate
 
 MEASURES = ["speed_px_per_frame", "elongation", "count"]
-# The time from moving the slider until the frame is drawn, in ms.
-STEP_THROUGH = """async () => {
-  const slider = document.getElementById("slider"), screen = document.getElementById("screen"), times = [];
-  for (let place = 20; place < 60; place++) {
+STEPS = 40
+STEP_THROUGH = """async (steps) => {
+  const slider = document.getElementById("slider"), screen = document.getElementById("screen");
+  for (let place = 20; place < 20 + steps; place++) {
     const drawn = new Promise((done) => new MutationObserver(done).observe(screen, { attributes: true }));
-    const start = performance.now();
     slider.value = place;
     slider.dispatchEvent(new Event("input"));
     await drawn;
     await new Promise(requestAnimationFrame);
-    times.push(performance.now() - start);
   }
-  return times;
 }"""
 
 
@@ -86,16 +86,31 @@ def page(work: Path) -> None:
         [[(tile + (4 * row + at) * tile.max()) * (tile > 0) for at in range(4)] for row in range(4)]
     )
     result = jointtrack.track(np.tile(movie.frames, (1, 4, 4))[order], masks=masks[order])
-    result.save(work / "page", overwrite=True)
     path = (work / "page/report.html").resolve()
-    print(f"{result}: {path.stat().st_size / 1e6:.1f} MB")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    footage = Footage(result.movie.frames, result.masks)
+    report, start = (
+        Report("layer", "cell", summarise(result), footage, result.review, {}),
+        time.process_time(),
+    )
+    report.write(path)
+    print(f"{result}: {path.stat().st_size / 1e6:.1f} MB, written in {time.process_time() - start:.1f} s")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        tab, start = browser.new_page(viewport={"width": 1280, "height": 860}), time.monotonic()
+        tab, system = (
+            browser.new_page(viewport={"width": 1280, "height": 860}),
+            browser.new_browser_cdp_session(),
+        )
+
+        def cpu_seconds() -> float:
+            return sum(each["cpuTime"] for each in system.send("SystemInfo.getProcessInfo")["processInfo"])
+
+        start = cpu_seconds()
         tab.goto(path.as_uri())
-        tab.wait_for_selector("[data-ready]")
-        opening, steps = time.monotonic() - start, tab.evaluate(STEP_THROUGH)
-        print(f"Opens in {opening:.1f} s; {np.median(steps):.0f} ms a frame")
+        tab.wait_for_selector("[data-ready]", timeout=0)
+        opened = cpu_seconds()
+        tab.evaluate(STEP_THROUGH, STEPS)
+        print(f"CPU time: {opened - start:.1f} s to open, {(cpu_seconds() - opened) / STEPS:.3f} s a frame")
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ def test_player_shows_each_cell_where_it_is_and_tells_of_the_one_clicked(opened,
 
 def test_names_and_warnings_stay_text(opened, linked):
     recorder = Recorder()
-    recorder.notes["warnings"] = [f"Check {NAME}"]
+    recorder.warnings.append(f"Check {NAME}")
 
     page = opened(replace(linked, source=replace(linked.source, name=NAME), recorder=recorder))
 
@@ -110,7 +110,7 @@ def test_names_and_warnings_stay_text(opened, linked):
 
 def test_a_doubtful_particle_is_shown_and_leads_to_its_frame(opened):
     movie = simulate_particles("vesicle", Recording(snr=4, frames=8, shape=(128, 128)))[0]
-    result = replace(jointtrack.track(movie, tracker="particles"), movie=movie)
+    result = jointtrack.track(movie, tracker="particles")
     row = result.table.query("frame == 5 and not interpolated").index[0]
     result.table[["p_object", "p_link"]] = 1.0
     result.table.loc[row, "p_object"] = 0.25

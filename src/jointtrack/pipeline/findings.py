@@ -42,7 +42,7 @@ def write_findings(folder: Path, result: "Result") -> None:
     result.table.round(4).to_csv(folder / "tracks.csv", index=False)
     footage = Footage(result.movie.frames if result.movie else None, result.masks)
     name, summary = movie_name(result.source, result.config), summarise(result)
-    scores, warnings = facts(result.scores), result.recorder.notes.get("warnings", ())
+    scores, warnings = facts(result.scores), result.recorder.warnings
     write_report(folder, Report(name, "cell", summary, footage, result.review, scores, warnings))
 
 

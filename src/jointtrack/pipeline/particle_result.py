@@ -167,9 +167,8 @@ class ParticleResult:
             movie_name(self.movie, self.config),
             Footage(self.movie.frames if self.movie else None, None),
         )
-        return Report(
-            name, "particle", summary, footage, least_certain(summary.table), shown | facts(self.scores)
-        )
+        review, shown = least_certain(summary.table), shown | facts(self.scores)
+        return Report(name, "particle", summary, footage, review, shown, self.recorder.warnings)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a result folder. Only an earlier result is ever replaced, and only with `overwrite`."""
