@@ -25,7 +25,7 @@ from jointtrack.pipeline.correction.cells import Cells
 from jointtrack.pipeline.result import Result
 
 SETS = ("Fluo-N2DL-HeLa", "PhC-C2DL-PSC")
-SHARES = (0.005, 0.01, 0.015, 0.02, 0.03)  # of the links; each round ends in one re-solve and a new list
+SHARES = (0.005, 0.01, 0.015, 0.02)  # of the links; each round ends in one re-solve and a new list
 PLACE = ["frame", "y", "x"]
 COLUMNS = ["kind", *PLACE, "frame2", "y2", "x2"]
 
@@ -40,7 +40,9 @@ def review_list(result: Result) -> np.ndarray:
 def _links(result: Result) -> tuple[np.ndarray, np.ndarray]:
     cells, source = result.state().cells, result.lineage.predecessor
     centroid = cells.centroid[cells.is_shown]
-    return cells.inner[cells.is_shown][source >= 0], np.linalg.norm(centroid - centroid[source], axis=1)[source >= 0]
+    return cells.inner[cells.is_shown][source >= 0], np.linalg.norm(centroid - centroid[source], axis=1)[
+        source >= 0
+    ]
 
 
 def longest_first(result: Result) -> np.ndarray:
@@ -95,7 +97,9 @@ def errors(result: Result, truth: Truth) -> dict[str, float]:
     return {"errors": sum(scores[f"AOGM_{kind}"] for kind in ("ED", "EA", "EC")), "AOGM": scores["AOGM"]}
 
 
-def reviewed(result: Result, reviewer: Reviewer, order: Callable[[Result], np.ndarray]) -> Iterator[tuple[int, Result]]:
+def reviewed(
+    result: Result, reviewer: Reviewer, order: Callable[[Result], np.ndarray]
+) -> Iterator[tuple[int, Result]]:
     """After each round: how many cells have been looked at, none of them twice, and the result."""
     links, seen = (result.lineage.predecessor >= 0).sum(), np.zeros((0, 3), int)
     for share in SHARES:
@@ -110,7 +114,9 @@ def reviewed(result: Result, reviewer: Reviewer, order: Callable[[Result], np.nd
 def one_pin_seconds(result: Result) -> float:
     """The median, in processor time, for undoing one of the list's first links."""
     seconds = []
-    for pin in result.review.query("kind == 'link'")[COLUMNS].head(9).assign(kind="no_link").to_dict("records"):
+    for pin in (
+        result.review.query("kind == 'link'")[COLUMNS].head(9).assign(kind="no_link").to_dict("records")
+    ):
         started = time.process_time()
         result.corrected([pin])
         seconds.append(time.process_time() - started)
@@ -119,14 +125,19 @@ def one_pin_seconds(result: Result) -> float:
 
 def tracked(case: Case) -> Result:
     movie, steps = case.movie(), case.tracking(case.model())
-    return Result.of(steps.of_maps(case.maps(), movie.shape), movie, movie, None, steps.options, steps.recorder)
+    return Result.of(
+        steps.of_maps(case.maps(), movie.shape), movie, movie, None, steps.options, steps.recorder
+    )
 
 
 def run(case: Case) -> dict:
     result, truth = tracked(case), in_memory(case.truth())
     reviewer, start = Reviewer(truth), {"reviewed": 0, **errors(result, truth)}
     curves = {
-        name: [start, *({"reviewed": n, **errors(after, truth)} for n, after in reviewed(result, reviewer, order))]
+        name: [
+            start,
+            *({"reviewed": n, **errors(after, truth)} for n, after in reviewed(result, reviewer, order)),
+        ]
         for name, order in ORDERS.items()
     }
     links = int((result.lineage.predecessor >= 0).sum())
@@ -137,7 +148,9 @@ def plot(found: dict[str, dict], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((2.9 * len(found), 3), layout="constrained")
-    for axes, (name, case) in zip(figure.subplots(1, len(found), squeeze=False)[0], found.items(), strict=True):
+    for axes, (name, case) in zip(
+        figure.subplots(1, len(found), squeeze=False)[0], found.items(), strict=True
+    ):
         for order, curve in case["curves"].items():
             axes.plot("reviewed", "errors", ".-", data=pd.DataFrame(curve), label=order)
         axes.axvline(0.02 * case["links"], color="0.7", linestyle=":", label="2% of the links")
@@ -152,13 +165,17 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--sequences", nargs="+", choices=OTHER, default=list(OTHER))
+    parser.add_argument(
+        "--sequences", nargs="+", choices=OTHER, default=["02"], help="the order was tuned on 01"
+    )
     parser.add_argument("-o", "--output", type=Path, help="by default WORK")
     args, found = parser.parse_args(), {}
     output = args.output or args.work
-    for case in [Case(args.data, args.work, name, sequence) for name in args.sets for sequence in args.sequences]:
+    for case in [
+        Case(args.data, args.work, name, sequence) for name in args.sets for sequence in args.sequences
+    ]:
         found[f"{case.name} {case.tracked}"] = measured = run(case)
-        print(f"{case.name} {case.tracked}: {measured['links']} links, {measured['one_pin_seconds']:.2f} s for a pin")
+        print(f"{case.folder.name}: {measured['links']} links, {measured['one_pin_seconds']:.2f} s for a pin")
         for order, curve in measured["curves"].items():
             print(f"  {order}: " + ", ".join(f"{point['errors']:.0f}" for point in curve), flush=True)
         (output / "review.json").write_text(json.dumps(found, indent=1))

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jointtrack.api.inputs import Options, read, read_cells
 from jointtrack.config import check, compose
+from jointtrack.conservation.detected import labels_of
 from jointtrack.conservation.highs import Highs
 from jointtrack.conservation.parameters import TrackerSettings
 from jointtrack.core.backend import choose_device
@@ -16,7 +18,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.detect.sizing import suited
-from jointtrack.io.movie import read_movie
+from jointtrack.io.movie import read_training_movie
 from jointtrack.io.pins import read_pins
 from jointtrack.pipeline.cells import label_frames
 from jointtrack.pipeline.conservation import Conservation, SolverRecorder
@@ -100,9 +102,27 @@ def train_on_marks(movie: Any, strokes: Any, examples: Any = None, **options: An
     if wanted.output is not None:
         raise InputError("output is no option here. Call model.save(file) on the model.")
     data = wanted.data
-    return run.from_marks(
-        read_movie(movie, data.axes, data.channel, data.pixel_size), strokes, examples, wanted
+    return run.from_marks(read_training_movie(movie, data), strokes, examples, wanted)
+
+
+def predict(movie: Any, model: Any, frame: int, **options: Any) -> tuple[np.ndarray, pd.DataFrame]:
+    """What the forests say of one frame, before any tracking. Arguments are as for `track`.
+
+    Returns:
+        Its detections, labelled from 1, and a row for each: frame, [z], y, x, count and p_division.
+    """
+    settings = check_tracking(compose("track", values={**options, "tracker": "conservation"}))
+    movie, steps = read(movie, settings), _steps(model, settings, SolverRecorder(quiet=True))
+    frames = range(len(movie.frames))[max(frame - 1, 0) : frame + 2]  # a division shows in those around
+    detected = steps.detect(steps.model.detector.maps(movie, frames), movie, frames)
+    own, axes = np.flatnonzero(detected.detections.frame == frame - frames.start), "zyx"[-len(movie.shape) :]
+    places = dict(zip(axes, (detected.detections.position[own] / movie.spacing).T, strict=True))
+    mothers = steps.mothers(detected, steps.graph(detected))[own, 1] * (frame < frames[-1])
+    table = pd.DataFrame(
+        {"frame": frame, **places, "count": steps.counts(detected)[own].argmax(1), "p_division": mothers}
     )
+    runs = detected.objects.runs.frames(frame - frames.start, frame - frames.start + 1)
+    return labels_of(runs.numbered()[0], 0, movie.shape), table
 
 
 def _steps(

@@ -82,7 +82,7 @@ def measured(
         )
         return Runs.of(found[None], HOST), measure(t, found, image, source.spacing, diameter)
 
-    runs, parts = zip(*map_threads(one, range(len(frames))), strict=True)
+    runs, parts = zip(*map_threads(one, range(len(frames)), "frames"), strict=True)
     objects = Pieces(Runs.joined(list(runs)).numbered()[0], HOST)
     return Detected(
         objects, Detections.joined(parts), source.shape, source.spacing, diameter, movie is not None

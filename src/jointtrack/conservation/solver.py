@@ -12,6 +12,7 @@ import numpy as np
 from jointtrack.conservation.highs import Highs
 from jointtrack.conservation.problem import Flow, Problem, separate
 from jointtrack.conservation.program import TOLERANCE, as_flow, as_values, formulate, owners
+from jointtrack.core.progress import progress
 from jointtrack.detect.candidates import incidence
 
 _PART, _PATCH = 2000, 300  # detections that are worth a call of HiGHS
@@ -108,12 +109,12 @@ def solve(problem: Problem, highs: Highs, gap: float = 0, deadline: float = np.i
         return sum(part.slack - TOLERANCE for part in parts) - gap * bound
 
     try:
-        for part in parts:
+        for part in progress(parts, "relax"):
             part.relax(highs, deadline)
-        for part in sorted(parts, key=lambda part: -part.slack):
+        for part in progress(sorted(parts, key=lambda part: -part.slack), "mend"):
             if excess() > 0:
                 part.mend(highs, deadline)
-        for part in sorted(parts, key=lambda part: -part.slack):
+        for part in progress(sorted(parts, key=lambda part: -part.slack), "branch"):
             if (over := excess()) > 0:
                 part.branch(highs, deadline, over + TOLERANCE)
     except KeyboardInterrupt:

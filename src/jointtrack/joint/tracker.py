@@ -8,6 +8,7 @@ import numpy as np
 from annotated_types import Ge, MinLen
 
 from jointtrack.core.lineage import Lineage
+from jointtrack.core.progress import progress
 from jointtrack.core.sample import Sample
 from jointtrack.detect.candidates import Candidates, Origin
 from jointtrack.detect.propose import Requests
@@ -120,7 +121,7 @@ class JointTracker:
 
     def cool(self, chain: Chain, temperatures: list[float]) -> Chain:
         """Sweeps of Algorithm 1, over the pieces at which a move has a chance."""
-        for temperature in temperatures:
+        for temperature in progress(temperatures, "sweeps"):
             margin = self.settings.doubt * (1 + temperature) / 2
             chain.sweep(Rule.PRESELECTED, temperature, chain.in_doubt(margin))
         return chain
@@ -131,16 +132,21 @@ class JointTracker:
         reach = Reach(settings.feedback_frames, parting, settings.search_frames)
         return doubts(self.candidates, self.problem, state, reach, asked)
 
+    def _prices(self, found: Doubts) -> np.ndarray:
+        """Of cutting each candidate."""
+        price = np.zeros(len(self.candidates))
+        for kind, grounds in found.by_kind().items():
+            price[grounds[:, 0]] = self.graph.potentials.price(kind, self.graph.appearance, grounds)
+        return price
+
     def find_mode(self) -> Chain:
         chain, asked = self.cool(self.first_choice(self.problem), self.settings.cooling), np.zeros(0, int)
-        for _ in range(self.settings.feedback_rounds):
+        for _ in progress(range(self.settings.feedback_rounds), "feedback"):
             if self.ask is None:
                 break
-            earlier, state, price = chain, chain.state, np.zeros(len(self.candidates))
+            earlier, state = chain, chain.state
             found = self.doubts(state, asked)
-            for kind, grounds in found.by_kind().items():
-                price[grounds[:, 0]] = self.graph.potentials.price(kind, self.graph.appearance, grounds)
-            asked = np.append(asked, found.grounds[:, 0])
+            price, asked = self._prices(found), np.append(asked, found.grounds[:, 0])
             self.ask(self.candidates, found.requests.with_cuts(price[found.grounds[:, 0]] < _DEAREST_CUT))
             self.problem = problem = self._posed(self.graph.update(price))
             chain = self.chain(problem, state.grown(len(problem.frame), len(problem.transitions)))
@@ -153,7 +159,7 @@ class JointTracker:
         """The lineage of least Bayes risk, given the chain's state and samples drawn from there."""
         # Which pieces get a step must not depend on the samples, or their frequencies would be biased.
         samples, slack, among = [chain.state], chain.slack, chain.in_doubt(self.settings.doubt)
-        for _ in range(self.settings.samples):
+        for _ in progress(range(self.settings.samples), "sweeps"):
             chain.sweep(Rule.EXACT, 1, among)
             samples.append(chain.state)
         solution = self.solution(*self.decide(samples), slack)

@@ -7,12 +7,17 @@ import numpy as np
 
 from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.propose import Requests
+from jointtrack.joint.feedback import Doubts
 from jointtrack.joint.graph import Graph
 from jointtrack.joint.problem import FIRST, NONE, SOURCE, Problem, State
 from jointtrack.joint.sampler.chain import Chain
 from jointtrack.joint.tracker import JointTracker, TrackerSettings
 
 _KEPT = 1000.0  # the reward for a link that must stay, as a link or as half of a division
+_SURE_CUT = (
+    -0.7,
+    0.0,
+)  # the price per frame of cutting what a certain cell runs into, and what it comes out of
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Given:
         predecessor: A node, or NONE.
         is_loose: Whether it may be removed.
         is_open_in, is_open_out: Whether it may get another predecessor, and other successors.
+        is_certain: Whether it is known to be one cell.
         is_linked: Whether it keeps its predecessor, which may still gain or lose a second daughter.
         barred: Shape (2, pairs): nodes that may not be linked.
         admits: For each of the candidates, whether it may become a cell.
@@ -34,6 +40,7 @@ class Given:
     is_loose: np.ndarray
     is_open_in: np.ndarray
     is_open_out: np.ndarray
+    is_certain: np.ndarray
     is_linked: np.ndarray
     barred: np.ndarray
     admits: Callable[[Candidates], np.ndarray]
@@ -57,7 +64,7 @@ class WindowTracker(JointTracker):
         ask: Callable[[Candidates, Requests], None] | None,
         given: Given,
     ) -> None:
-        self.given = given
+        self.given, self._surely_cut = given, np.zeros(0, int)
         super().__init__(graph, settings, seed, ask)
         self._start = graph.require(given.transitions())
         self.problem = self._posed(graph.problem())
@@ -87,6 +94,18 @@ class WindowTracker(JointTracker):
         is_barred = np.isin(ends[:, :FIRST] << 32 | ends[:, FIRST:], one << 32 | other)
         is_open = is_open_out[ends[:, SOURCE]] & (is_open_in[ends[:, FIRST:]] & ~is_barred).all(axis=1)
         return State(~is_loose[:-1] | (self.ask is None), ~is_open)
+
+    def _prices(self, found: Doubts) -> np.ndarray:
+        """Cells do not fuse, so what follows on two cells is two as well, whatever the detector says."""
+        price, (cell, lost, _), frame = super()._prices(found), found.grounds.T, self.candidates.frame
+        is_certain = self._of_candidates(
+            self.given.is_certain, np.isin(self.candidates.replaces[:, 0], self._surely_cut)
+        )
+        is_sure = is_certain[lost] & ~found.is_mother
+        self._surely_cut = np.append(self._surely_cut, cell[is_sure])
+        most = np.where(frame[cell] > frame[lost], *_SURE_CUT)
+        price[cell[is_sure]] = np.minimum(price[cell], most)[is_sure]
+        return price
 
     def first_choice(self, problem: Problem) -> Chain:
         start = problem.empty_state()

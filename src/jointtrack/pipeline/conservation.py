@@ -116,6 +116,11 @@ class Conservation:
         rule = count_rule(features, len(detected.shape), self.model.single, most)
         return self._judged("counts", detected, features, rule)
 
+    def mothers(self, detected: Detected, graph: Graph) -> np.ndarray:
+        """The probabilities that each detection does not divide, and that it does."""
+        families = graph.families(detected.diameter)
+        return self._judged("divisions", detected, families, division_rule(families))
+
     def _judged(self, name: str, detected: Detected, features: np.ndarray, rule: np.ndarray) -> np.ndarray:
         classifier = self.model.classifiers.get(name)
         return classifier(features, rule) if classifier and detected.has_light else rule
@@ -123,8 +128,7 @@ class Conservation:
     def problem(self, detected: Detected, margin: float = 0) -> Problem:
         """Without its weights. Cells come and go at `margin` from the frame's edge."""
         wanted, graph = self.parameters(detected.diameter, detected.spacing), self.graph(detected)
-        families = graph.families(detected.diameter)
-        divisions = self._judged("divisions", detected, families, division_rule(families))
+        divisions = self.mothers(detected, graph)
         inside = border_share(detected.to_edge - margin, wanted.d_border)
         problem = energies(graph, self.counts(detected), divisions, wanted.alpha, inside, detected.frames)
         return replace(problem, can_divide=problem.can_divide & self.divisions)

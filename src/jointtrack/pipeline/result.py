@@ -35,9 +35,13 @@ STATE = "state"
 def spare_sources(folder: str | Path, config: Mapping[str, Any]) -> None:
     """Refuse an output that holds what the run reads: a simulated movie or a model lies in a result too."""
     sources = {name: config.get(name) for name in ("input", "masks", "truth", "pins", "model", "init")}
-    sources["data.root"] = config.get("data", {}).get("root")
+    data = config.get("data") or {}
+    sources |= {
+        f"data.{name}": data.get(name)
+        for name in ("root", "labels", "lineage", "nuclei", "strokes", "examples")
+    }
     for name, source in sources.items():
-        is_there = source and (is_pattern(source) or _real(source).exists())
+        is_there = isinstance(source, str | os.PathLike) and (is_pattern(source) or _real(source).exists())
         if source and is_there and _real(source).is_relative_to(_real(folder)):
             raise InputError(
                 f"The output {folder} holds {name}={source}, which would be lost. Name a new folder."

@@ -23,8 +23,10 @@ class Contradiction(InputError):
 
     def __init__(self, rows: Iterable[str], reason: str) -> None:
         self.rows = list(rows)
+        *others, last = self.rows
+        named = [name.removesuffix(last[last.index(" of ") :]) for name in others]
         super().__init__(
-            f"The pins in {' and '.join(self.rows)} contradict each other: {reason}. Remove one."
+            f"The pins in {', '.join(named)} and {last} contradict each other: {reason}. Remove one."
         )
 
 

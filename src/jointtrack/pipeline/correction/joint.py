@@ -98,7 +98,12 @@ class JointSolver:
             return is_near & rules.feedback
 
         predecessor, barred = number[cells.predecessor[nodes]], number[scope.barred]
-        flags = scope.is_loose[nodes], scope.is_open_in[nodes], scope.is_open_out[nodes]
+        flags = (
+            scope.is_loose[nodes],
+            scope.is_open_in[nodes],
+            scope.is_open_out[nodes],
+            cells.columns["pinned"][nodes],
+        )
         is_linked = cells.columns["linked"][nodes] & (predecessor >= 0)
         given = Given(cell, predecessor, *flags, is_linked, barred[:, (barred >= 0).all(axis=0)], admits)
         tracker = WindowTracker(graph, rules.tracker, rules.seed, propose if rules.feedback else None, given)

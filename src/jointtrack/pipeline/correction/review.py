@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from jointtrack.core.geometry import edge_distance
 from jointtrack.core.lineage import Lineage
@@ -15,30 +15,39 @@ from jointtrack.pipeline.correction.cells import Cells
 NONE = -1
 _LEAST_DOUBT = 0.02
 _REACH = 3.0  # cell diameters within which a runner-up is sought
+_LONGEST_BREAK = 6  # frames within which the other end of a broken track is sought
 # Guesses at how often a decision is wrong, where the tracker has no probability. They only set the order.
 _GUESS = {"start": 0.7, "end": 0.7, "gap": 0.9, "division": 0.3}
+# Errors gather where the tracker hesitates at all, and at large or newborn cells, which may be two. These are
+# the weights of a cell's clues in the log-odds that a link at it is wrong.
+_TROUBLE = {"p_object": 0.27, "p_link": 0.1, "p_division": 0.38, "size": 0.8, "youth": 1.2, "bias": 0.5}
+_FALSE_CELL = 0.2  # how much a doubtful cell counts by itself: if it is false, it spoils no true track
 _CLOSE = 4, 1.2  # frames and cell diameters within which one correction tends to mend two decisions
 _BESIDE_A_WORSE = 0.2
 
 
 @dataclass(frozen=True)
 class _Scene:
-    """The cells that a result shows. Positions are in cell diameters."""
+    """The cells that a result shows. Lengths are in cell diameters."""
 
     lineage: Lineage
     position: np.ndarray
     columns: dict[str, np.ndarray]
+    size: np.ndarray
     is_inland: np.ndarray
     frames: int
 
     @cached_property
     def successors(self) -> np.ndarray:
-        """Shape (2, nodes). The second is a mother's other daughter."""
+        """Shape (2, nodes). The second is a mother's further daughter."""
         heir = np.flatnonzero(self.lineage.predecessor >= 0)
         source, found = self.lineage.predecessor[heir], np.full((2, len(self.lineage)), NONE)
         found[0, source] = heir
         is_other = found[0, source] != heir
         found[1, source[is_other]] = heir[is_other]
+        mother = np.flatnonzero(found[1] != NONE)
+        is_further = mother[self.step(mother, found[0, mother]) > self.step(mother, found[1, mother])]
+        found[:, is_further] = found[::-1, is_further]
         return found
 
     @cached_property
@@ -54,16 +63,47 @@ class _Scene:
         track = self.lineage.track_ids()
         return np.bincount(track)[track]
 
+    @property
+    def trouble(self) -> np.ndarray:
+        """0 where the tracker has no probabilities."""
+        lineage, p = self.lineage, self.columns
+        right = {name: p[name] for name in ("p_object", "p_link", "p_division")}
+        right["p_link"] = np.where(lineage.predecessor < 0, 0.5, p["p_link"])
+        right["p_division"] = np.where(lineage.is_division(), p["p_division"], 1 - p["p_division"])
+        clues = {name: -logit(values.clip(1e-4, 1 - 1e-4)) for name, values in right.items()}
+        _, first, track = np.unique(lineage.track_ids(), return_index=True, return_inverse=True)
+        youth = lineage.is_daughter()[first][track] * np.exp(
+            (lineage.frame[first][track] - lineage.frame) / 3
+        )
+        clues |= {"size": np.log(self.size), "youth": youth, "bias": 1}
+        return np.nan_to_num(expit(sum(weight * clues[name] for name, weight in _TROUBLE.items())))
+
+    def _places(self, nodes: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        return np.column_stack([2 * _REACH * frame, self.position[nodes]])
+
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(np.column_stack([2 * _REACH * self.lineage.frame, self.position]), balanced_tree=False)
+        return KDTree(self._places(np.arange(len(self.lineage)), self.lineage.frame), balanced_tree=False)
 
     def rival(self, nodes: np.ndarray, frame: np.ndarray, but: np.ndarray | int = NONE) -> np.ndarray:
         """The nearest cell to each node in another frame, or NONE."""
-        places = np.column_stack([2 * _REACH * frame, self.position[nodes]])
-        first, second = self._tree.query(places, 2, distance_upper_bound=_REACH)[1].T
+        first, second = self._tree.query(self._places(nodes, frame), 2, distance_upper_bound=_REACH)[1].T
         found = np.where(first == but, second, first)
         return np.where(found < len(self.lineage), found, NONE)
+
+    def sequel(self, nodes: np.ndarray, loose: np.ndarray, sign: int) -> np.ndarray:
+        """For ends of tracks: one of the `loose` ends some frames off, unless another cell is much nearer."""
+        frame, lags = self.lineage.frame, np.arange(1, _LONGEST_BREAK + 1)
+        tree, found = KDTree(self._places(loose, frame[loose])), self.rival(nodes, frame[nodes] + sign)
+        places = np.stack([self._places(nodes, frame[nodes] + sign * lag) for lag in lags])
+        distance, nearest = tree.query(places, distance_upper_bound=_REACH)
+        cost = np.vstack(
+            [
+                distance + lags[:, None] / _LONGEST_BREAK,
+                np.where(found == NONE, np.inf, self.step(nodes, found) + 1),
+            ]
+        )
+        return np.choose(cost.argmin(axis=0), [*np.append(loose, NONE)[nearest], found])
 
     def step(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.linalg.norm(self.position[one] - self.position[other], axis=1)
@@ -104,7 +144,8 @@ def _breaks(scene: _Scene) -> list[pd.DataFrame]:
     starts = scene.is_inland & (scene.lineage.predecessor < 0) & (frame > 0) & ~barred["barred_in"]
     ends = scene.is_inland & (scene.successors[0] < 0) & (frame < scene.frames - 1) & ~barred["barred_out"]
     start, end = np.flatnonzero(starts), np.flatnonzero(ends)
-    before, after = scene.rival(start, frame[start] - 1), scene.rival(end, frame[end] + 1)
+    before = scene.sequel(start, np.flatnonzero(scene.successors[0] < 0), -1)
+    after = scene.sequel(end, np.flatnonzero(scene.lineage.predecessor < 0), 1)
     return [
         _rows(
             "start", "appears", "was there before", cell=start, three=before, spoils=scene.offspring[start]
@@ -116,7 +157,9 @@ def _breaks(scene: _Scene) -> list[pd.DataFrame]:
 def _divisions(scene: _Scene) -> list[pd.DataFrame]:
     (first, second), p, columns = scene.successors, scene.columns["p_division"], scene.columns
     mother = np.flatnonzero((second != NONE) & ~(columns["linked"][first] & columns["linked"][second]))
-    single = np.flatnonzero((first != NONE) & (second == NONE) & (p >= _LEAST_DOUBT) & ~columns["barred_out"])
+    single = np.flatnonzero(
+        (first != NONE) & (second == NONE) & (p >= _LEAST_DOUBT) & ~columns["linked"][first]
+    )
     other = scene.rival(single, scene.lineage.frame[first[single]], but=first[single])
     divides = {"cell": mother, "two": first[mother], "three": second[mother], "p_choice": p[mother]}
     goes_on = {"cell": single, "two": first[single], "three": other, "p_choice": 1 - p[single]}
@@ -137,7 +180,8 @@ def _objects(scene: _Scene) -> list[pd.DataFrame]:
 
 
 def _ranked(rows: pd.DataFrame, scene: _Scene) -> pd.DataFrame:
-    impact, cell = (rows["doubt"] * np.log2(2 + rows["spoils"])).to_numpy(), rows["cell"].to_numpy()
+    cell, own = rows["cell"].to_numpy(), rows["doubt"] * np.where(rows["kind"] == "cell", _FALSE_CELL, 1)
+    impact = ((own + (1 - own) * scene.trouble[cell]) * np.log2(2 + rows["spoils"])).to_numpy()
     places = np.column_stack([scene.lineage.frame[cell] / _CLOSE[0], scene.position[cell] / _CLOSE[1]])
     one, other = KDTree(places).query_pairs(1, output_type="ndarray").T
     is_lesser = np.isin(np.arange(len(rows)), np.where(impact[one] < impact[other], one, other))
@@ -151,7 +195,8 @@ def decisions(cells: Cells, border: int) -> pd.DataFrame:
     centroid, inner = cells.centroid[is_shown], cells.inner[is_shown]
     columns = {name: values[is_shown] for name, values in cells.columns.items()}
     is_inland = edge_distance(centroid, cells.shape) > border + cells.diameter / 2
-    scene = _Scene(lineage, cells.scaled(centroid), columns, is_inland, cells.frames)
+    size = cells.size[is_shown] * cells.scaled(np.ones(len(cells.shape))).prod()
+    scene = _Scene(lineage, cells.scaled(centroid), columns, size, is_inland, cells.frames)
     parts = [rows for kind in (_breaks, _divisions, _links, _objects) for rows in kind(scene)]
     rows = _ranked(pd.concat(parts, ignore_index=True), scene)
     points = pd.DataFrame(inner, columns=["frame", *"zyx"[-len(cells.shape) :]], dtype="Int64")
