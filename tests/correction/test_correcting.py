@@ -4,7 +4,9 @@ import pytest
 
 import jointtrack
 from jointtrack import InputError
+from jointtrack.napari.answers import accepted, overruled
 from jointtrack.pipeline.correction.cells import handed_down
+from jointtrack.simulate.cells import simulate
 
 FRAMES, ROWS = 60, (12, 36, 140)
 
@@ -91,6 +93,27 @@ def test_a_contradiction_may_be_with_an_earlier_pin(lanes, pin):
 def test_ids_go_to_the_earliest_part_that_had_them():
     part, old = np.array([1, 2, 1, 3, 2, 4]), np.array([7, 5, 5, 5, 9, 0])
     assert handed_down(part, old).tolist() == [7, 5, 7, 10, 5, 11]
+
+
+def test_a_cut_in_one_frame_is_carried_on_through_the_next(pin):
+    merged = simulate("merged_pair")[0].frames[[5, 6, 7, 8, 7, 6, 5, 6]]  # one smooth ellipse throughout
+    result = jointtrack.track(merged, cell_diameter=20)
+
+    corrected = result.corrected([pin("count", (1, 47, 47), count=2)])
+
+    before, after = (r.table.query("35 < y < 60").groupby("frame").size() for r in (result, corrected))
+    assert before[1:].tolist() == [1] * 7 and after[1:].tolist() == [2] * 7
+
+
+@pytest.mark.parametrize("answer", [accepted, overruled])
+@pytest.mark.parametrize("kind", ["start", "end"])
+def test_an_answered_decision_leaves_the_list(lanes, pin, kind, answer):
+    broken = lanes.corrected([pin("no_cell", at(0, t)) for t in (20, 21, 22)])
+
+    result = broken.corrected(answer(broken.review.set_index("kind", drop=False).loc[kind]))
+
+    assert kind not in set(result.review["kind"])
+    assert (id_at(result, at(0, 59)) == id_at(result, at(0, 0))) == (answer is overruled)
 
 
 def test_pins_hold_in_volumes(pin, broken):

@@ -1,6 +1,5 @@
 """Every pin holds, whatever the scene, the tracker and the pins."""
 
-import os
 from functools import cache
 
 import numpy as np
@@ -49,7 +48,7 @@ def test_every_pin_holds_also_after_further_pins(way, pin, broken):
     solved = []
 
     @settings(
-        max_examples=int(os.environ.get("N", 0)) or (3 if "conservation" in way else 8),
+        max_examples=3 if "conservation" in way else 8,
         derandomize=True,
         deadline=None,
         database=None,
@@ -69,7 +68,8 @@ def test_every_pin_holds_also_after_further_pins(way, pin, broken):
                 assert len(set(error.rows)) > 1
                 continue
             assert not broken(result, pins)
-            assert len(result.review) >= 0 and result.lineage.ctc_rows() is not None
+            assert len(result.lineage.ctc_rows()) == result.table["label"].replace(0, None).nunique()
+            assert result.masks[*result.review[["frame", "y", "x"]].to_numpy(int).T].all()
             assert np.bincount(result.lineage.predecessor + 1)[1:].max(initial=0) <= 2
             solved.extend(new)
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,14 @@ def test_a_result_without_state_opens_but_is_not_solved_again(saved, moved, pin)
     pd.testing.assert_frame_equal(result.table[columns], saved[0].table[columns], atol=1e-4)
     with pytest.raises(InputError, match="Track the movie once more"):
         result.corrected([pin("cell", (0, 5, 5))])
+
+
+@pytest.mark.parametrize("tracker", ["joint", "conservation"])
+def test_a_state_of_format_1_can_be_solved_again(tracker, tmp_path, pin, broken):
+    shutil.unpack_archive(Path(__file__).with_name("format1.zip"), tmp_path)
+    result, pins = jointtrack.load(tmp_path / tracker), [pin("no_link", (1, 14, 22), (2, 15, 23))]
+
+    assert broken(result, pins) and not broken(result.corrected(pins), pins)
 
 
 def test_a_damaged_or_newer_state_is_named_as_such(moved):

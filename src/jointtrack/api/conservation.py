@@ -112,7 +112,8 @@ def predict(movie: Any, model: Any, frame: int, **options: Any) -> tuple[np.ndar
         Its detections, labelled from 1, and a row for each: frame, [z], y, x, count and p_division.
     """
     settings = check_tracking(compose("track", values={**options, "tracker": "conservation"}))
-    movie, steps = read(movie, settings), _steps(model, settings, SolverRecorder(quiet=True))
+    movie = read(movie, settings)
+    steps = _steps(model, settings, SolverRecorder(quiet=True), movie)
     frames = range(len(movie.frames))[max(frame - 1, 0) : frame + 2]  # a division shows in those around
     detected = steps.detect(steps.model.detector.maps(movie, frames), movie, frames)
     own, axes = np.flatnonzero(detected.detections.frame == frame - frames.start), "zyx"[-len(movie.shape) :]

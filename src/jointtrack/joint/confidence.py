@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from jointtrack.core.lineage import Lineage
+from jointtrack.core.threads import map_threads
 from jointtrack.joint.decode import Marginals
 from jointtrack.joint.features import Variables, features
 from jointtrack.joint.graph import Graph
@@ -46,8 +47,11 @@ class Confidence(nn.Module):
     @torch.no_grad()
     def forward(self, clues: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         device = next(self.parameters()).device
-        odds = {name: term(self.evidence(name, clues).to(device)) for name, term in self.terms.items()}
-        return {name: z.sigmoid().cpu().numpy() for name, z in odds.items()}
+
+        def chances(name: str) -> np.ndarray:
+            return self.terms[name](self.evidence(name, clues).to(device)).sigmoid().cpu().numpy()
+
+        return dict(zip(self.terms, map_threads(chances, self.terms), strict=True))
 
 
 def _nearness(step: np.ndarray, is_event: np.ndarray) -> np.ndarray:

@@ -78,7 +78,6 @@ class Graph:
         """The detector's candidates that cost more than `dearest`. They get no transitions."""
         return (self.own > self._dearest) & (self.candidates.origin <= Origin.ALTERNATIVE)
 
-    @torch.no_grad()
     def _score(self, batch: tuple[str, np.ndarray]) -> np.ndarray:
         evidence = self.potentials.evidence(batch[0], self.appearance, batch[1])
         energy = self.potentials(batch[0], evidence)
@@ -144,9 +143,10 @@ class Graph:
         is_wanted = (np.sort(self.transitions[:, FIRST:]) == targets[self.transitions[:, SOURCE]]).all(axis=1)
         missing = wanted[~np.isin(wanted[:, SOURCE], self.transitions[is_wanted, SOURCE])]
         is_link = missing[:, SECOND] == NONE
-        for kind, ids in [("link", missing[is_link]), ("division", missing[~is_link])]:
+        batches = [("link", missing[is_link]), ("division", missing[~is_link])]
+        for (_, ids), (energy, _) in zip(batches, map_threads(self._score, batches), strict=True):
             self.transitions = np.concatenate([self.transitions, ids])
-            self.transition_energy = np.append(self.transition_energy, self._score((kind, ids))[0])
+            self.transition_energy = np.append(self.transition_energy, energy)
         return np.flatnonzero(np.append(is_wanted, np.ones(len(missing), bool)))
 
     def problem(self) -> Problem:

@@ -1,7 +1,7 @@
 """From the evidence about each variable to its energy."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.detect.candidates import Origin
 from jointtrack.joint import context  # noqa: F401  (it adds its features)
 from jointtrack.joint.features import Appearance, Variables, features
-from jointtrack.joint.terms import GaussianTerm, terms
+from jointtrack.joint.terms import GaussianTerm, Term, terms
 
 KINDS = {"cell": 1, "link": 2, "division": 3}  # and how many candidates a variable joins
 CUTS = ("cut", "parting")  # optional terms, for whether a cell holds two that collided, or two sisters
@@ -108,6 +108,9 @@ class Potentials(nn.Module):
         # a, b, c and the weight of motion
         self.weights = nn.Parameter(torch.tensor([1.0, 0.45, 0.6, settings.motion_weight]))
 
+    def _term(self, kind: str) -> Term:
+        return cast(Term, self.terms[kind])
+
     def measure(self, kind: str, variables: Variables) -> Tensor:
         values = np.stack([feature(variables) for feature in self.features[kind]], dtype=np.float32)
         return torch.from_numpy(values.T).to(self.costs.device)
@@ -132,7 +135,7 @@ class Potentials(nn.Module):
         most = (self.settings.overruling or {}).get("cut", 0.0)
         if kind not in self.terms:
             return np.full(len(grounds), float(most))
-        z = self.terms[kind](self.measure(kind, Variables(appearance, grounds))).cpu().numpy()
+        z = self._term(kind).log_odds(self.measure(kind, Variables(appearance, grounds)))
         return (-z - _LEANING).clip(max=most if kind == "cut" else None)
 
     def forward(self, kind: str, evidence: Evidence) -> Tensor:
@@ -151,7 +154,7 @@ class Potentials(nn.Module):
     def alone(self, appearance: Appearance, cells: np.ndarray) -> np.ndarray:
         """The energies of cells when each frame is decided by itself."""
         variables, settings = Variables(appearance, cells[:, None]), self.settings
-        z = self.terms[ALONE](self.measure(ALONE, variables)).cpu().numpy().clip(max=self._ceiling(variables))
+        z = self._term(ALONE).log_odds(self.measure(ALONE, variables)).clip(max=self._ceiling(variables))
         return settings.alone + settings.costs["foreground"] * features["mass"](variables) - z
 
     def end_costs(self, evidence: Evidence) -> Tensor:

@@ -1,9 +1,11 @@
 """Potential functions: from a variable's features to the log-odds that it is on. NaN means not measured."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from jointtrack.core.registry import Registry
+from jointtrack.core.threads import map_threads
 
 _FURTHEST = 5.0  # standard deviations; nothing is known about features beyond
 
@@ -25,6 +27,10 @@ class Term(nn.Module):
         mean, spread = _moments(features)
         self.mean.copy_(mean)
         self.spread.copy_(torch.where(spread > 1e-3, spread, 1))
+
+    def log_odds(self, features: Tensor) -> np.ndarray:
+        """On one thread, so that the last bits do not depend on how many there are."""
+        return map_threads(self, [features])[0].cpu().numpy()
 
     def standardised(self, features: Tensor) -> Tensor:
         return ((features - self.mean) / self.spread).clamp(-_FURTHEST, _FURTHEST)

@@ -8,6 +8,7 @@ import numpy as np
 from jointtrack.core.limits import Count, Gap, Positive
 from jointtrack.core.movie import Movie
 from jointtrack.detect.candidates import Candidates
+from jointtrack.detect.detector import Detector
 from jointtrack.detect.given import given_candidates
 from jointtrack.detect.maps import Maps
 from jointtrack.detect.outline import draw_cells
@@ -124,9 +125,10 @@ class Tracking:
         found, graph, model, options = tracker.candidates, tracker.graph, self.model, self.options
         drawing = model.detector.settings.outline, model.detector.settings.leeway
         measured = graph.appearance.typical_step, graph.appearance.clear_frames.tolist()
-        rules = Rules(
-            options.tracker, graph.limits, tracker.ask is not None, options.seed, *drawing, *measured
-        )
+        # A state holds no detector, so one with feedback of its own kind cannot be asked again.
+        is_plain = type(model.detector).propose is Detector.propose
+        settings = options.tracker if is_plain else replace(options.tracker, feedback_rounds=0)
+        rules = Rules(settings, graph.limits, tracker.ask is not None, options.seed, *drawing, *measured)
         tables = found.maps, found.pieces, found.members, found.origin, graph.own
         solver = JointSolver(*tables, model.potentials, model.confidence, rules)
         spacing = np.multiply(found.maps.spacing, found.shape[-found.ndim :]) / tracked.masks.shape[1:]

@@ -129,6 +129,7 @@ def with_links(cells: Cells, pins: Pins) -> Cells:
     linked = np.isin(every, target)
     predecessor[np.isin(predecessor, source[predecessor[target] != source]) & ~linked] = -1
     predecessor[target] = source
+    predecessor[(np.bincount(predecessor + 1)[predecessor + 1] > 2) & ~linked] = -1
     one, other = barred[:, (barred >= 0).all(axis=0)]
     predecessor[other[predecessor[other] == one]] = -1
     pinned = cells.columns["pinned"] | np.isin(every, np.append(link, pins.nodes(cells, "cell")))

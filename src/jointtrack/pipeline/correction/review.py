@@ -34,7 +34,8 @@ class _Scene:
     position: np.ndarray
     columns: dict[str, np.ndarray]
     size: np.ndarray
-    is_inland: np.ndarray
+    to_edge: np.ndarray
+    border: float
     frames: int
 
     @cached_property
@@ -141,8 +142,9 @@ def _links(scene: _Scene) -> list[pd.DataFrame]:
 
 def _breaks(scene: _Scene) -> list[pd.DataFrame]:
     frame, barred = scene.lineage.frame, scene.columns
-    starts = scene.is_inland & (scene.lineage.predecessor < 0) & (frame > 0) & ~barred["barred_in"]
-    ends = scene.is_inland & (scene.successors[0] < 0) & (frame < scene.frames - 1) & ~barred["barred_out"]
+    is_inland = scene.to_edge > scene.border + 0.5
+    starts = is_inland & (scene.lineage.predecessor < 0) & (frame > 0) & ~barred["barred_in"]
+    ends = is_inland & (scene.successors[0] < 0) & (frame < scene.frames - 1) & ~barred["barred_out"]
     start, end = np.flatnonzero(starts), np.flatnonzero(ends)
     before = scene.sequel(start, np.flatnonzero(scene.successors[0] < 0), -1)
     after = scene.sequel(end, np.flatnonzero(scene.lineage.predecessor < 0), 1)
@@ -170,11 +172,14 @@ def _divisions(scene: _Scene) -> list[pd.DataFrame]:
 
 
 def _objects(scene: _Scene) -> list[pd.DataFrame]:
-    """Doubt about a cell lasts for many frames, so only its peaks along the track are listed."""
+    """Doubt about a cell lasts for many frames, so only its peaks along the track are listed.
+
+    A cell that is partly out of view is always doubtful, and nobody could say more about it.
+    """
     p = scene.columns["p_object"]
     around = np.append(p, np.inf)[scene.lineage.around(_CLOSE[0])]
     before, after = np.split(np.nan_to_num(around, nan=np.inf), 2, axis=1)
-    cell = np.flatnonzero((p < before.min(axis=1)) & (p <= after.min(axis=1)))
+    cell = np.flatnonzero((p < before.min(axis=1)) & (p <= after.min(axis=1)) & (scene.to_edge > 0.5))
     spoils = scene.track_length[cell]
     return [_rows("cell", "one cell", "several, a part, or none", cell=cell, p_choice=p[cell], spoils=spoils)]
 
@@ -194,9 +199,9 @@ def decisions(cells: Cells, border: int) -> pd.DataFrame:
     is_shown, lineage = cells.is_shown, cells.named
     centroid, inner = cells.centroid[is_shown], cells.inner[is_shown]
     columns = {name: values[is_shown] for name, values in cells.columns.items()}
-    is_inland = edge_distance(centroid, cells.shape) > border + cells.diameter / 2
+    margins = edge_distance(centroid, cells.shape) / cells.diameter, border / cells.diameter
     size = cells.size[is_shown] * cells.scaled(np.ones(len(cells.shape))).prod()
-    scene = _Scene(lineage, cells.scaled(centroid), columns, size, is_inland, cells.frames)
+    scene = _Scene(lineage, cells.scaled(centroid), columns, size, *margins, cells.frames)
     parts = [rows for kind in (_breaks, _divisions, _links, _objects) for rows in kind(scene)]
     rows = _ranked(pd.concat(parts, ignore_index=True), scene)
     points = pd.DataFrame(inner, columns=["frame", *"zyx"[-len(cells.shape) :]], dtype="Int64")

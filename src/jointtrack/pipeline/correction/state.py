@@ -89,7 +89,8 @@ class State:
             earlier = self.pins.set_axis(
                 [f"data row {k + 1} of the result's {PINS}" for k in range(len(self.pins))]
             )
-            table = pd.concat([earlier, table]).drop_duplicates(keep="last")
+            table = pd.concat([earlier, table])
+        table = table.drop_duplicates(keep="last")
         before, pins = self.cells.with_columns(was=np.arange(len(self.cells))), Pins.on(self.cells, table)
         edited = with_cells(before, pins, partial(self.solver.evidence, shape=before.shape))
         cells = with_links(edited.cells, pins)
