@@ -16,7 +16,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.io.marks import BACKGROUND, CELL
 from jointtrack.io.movie import read_movie
 from jointtrack.napari.marks import Marks
-from jointtrack.napari.status import Status
+from jointtrack.napari.parts import Status, number_box
 
 _ANSWERS = {
     **{f"{count} cell{'s' * (count != 1)}": (count, np.nan) for count in (1, 2, 3, 4, 5, 0)},
@@ -35,13 +35,14 @@ class ForestWidget(qt.QWidget):
         self.layers: dict[str, Any] = {}
         self.model: Any = None
         self.is_busy = self._is_stale = False
+        self._predicted = -1  # the frame
         self.status, self.answer = Status("Select a movie's layer, and press Start."), qt.QComboBox()
-        self.diameter = qt.QSpinBox(prefix="Cell diameter: ", suffix=" px", maximum=1000)
+        self.diameter = number_box("Cell diameter: ", " px", 1000, 0)
         self.diameter.setSpecialValueText("Cell diameter: as the strokes show")
         self.diameter.editingFinished.connect(self._retrain)
         self.answer.addItems(list(_ANSWERS))
         self.answer.currentTextChanged.connect(partial(self._run, self._mark))
-        self.actions_by_name = {
+        actions = {
             "Start on the selected movie": self._start,
             "Paint cells": partial(self._paint, CELL),
             "Paint background": partial(self._paint, BACKGROUND),
@@ -49,7 +50,7 @@ class ForestWidget(qt.QWidget):
             "Mark objects as:": self._mark,
         }
         layout = qt.QVBoxLayout(self)
-        for text, action in self.actions_by_name.items():
+        for text, action in actions.items():
             layout.addWidget(button := qt.QPushButton(text))
             button.clicked.connect(partial(self._run, action))
         for part in (self.answer, self.diameter, Status(_LEGEND), self.status):

@@ -10,9 +10,10 @@ from qtpy import QtWidgets as qt
 from qtpy.QtCore import Qt
 
 from jointtrack.core.errors import InputError
+from jointtrack.io.pins import MOST_IN_A_BLOB
 from jointtrack.napari.answers import Pin, Point, accepted, overruled, pin, points
+from jointtrack.napari.parts import Status, number_box
 from jointtrack.napari.session import OWNER, SESSION, Session
-from jointtrack.napari.status import Status
 
 _LISTED = 500
 _CELL_ON_SCREEN = 60  # pixels
@@ -30,7 +31,7 @@ class ReviewWidget(qt.QWidget):
         self.picked: list[Point] = []
         self.place = 0  # in the list
         self.list, self.about, self.status = qt.QListWidget(), Status(), Status()
-        self.count = qt.QSpinBox(prefix="K counts ", suffix=" cells", minimum=0, maximum=12, value=2)
+        self.count = number_box("K counts ", " cells", MOST_IN_A_BLOB, 2)
         buttons: dict[str, tuple[str, Callable[[], None]]] = {
             "Y": ("Accept", partial(self._answer, accepted)),
             "R": ("Take the runner-up", partial(self._answer, overruled)),
@@ -52,7 +53,8 @@ class ReviewWidget(qt.QWidget):
         self.keys["Escape"] = self.picked.clear
         grid, layout = qt.QGridLayout(), qt.QVBoxLayout(self)
         for at, (key, (text, action)) in enumerate(buttons.items()):
-            button = qt.QPushButton(f"{text} ({key})", focusPolicy=Qt.FocusPolicy.NoFocus)
+            button = qt.QPushButton(f"{text} ({key})")
+            button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             button.clicked.connect(partial(self._run, action))
             grid.addWidget(button, *divmod(at, 2))
         legend = Status(
@@ -61,8 +63,8 @@ class ReviewWidget(qt.QWidget):
         for part in (self.list, self.about):
             layout.addWidget(part)
         layout.addLayout(grid)
-        for part in (legend, self.count, self.status):
-            layout.addWidget(part)
+        for lower in (legend, self.count, self.status):
+            layout.addWidget(lower)
         self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # keys are for the viewer
         self.list.currentRowChanged.connect(self._show)
         self.viewer.layers.events.inserted.connect(self._attach)
@@ -201,5 +203,5 @@ class ReviewWidget(qt.QWidget):
         self.viewer.camera.zoom = _CELL_ON_SCREEN / (diameter * scale[-1])
 
 
-def _chance(p: float) -> str:
+def _chance(p: Any) -> str:
     return "" if np.isnan(p) else f" ({p:.0%})"

@@ -41,7 +41,7 @@ def spare_sources(folder: str | Path, config: Mapping[str, Any]) -> None:
         for name in ("root", "labels", "lineage", "nuclei", "strokes", "examples")
     }
     for name, source in sources.items():
-        is_there = isinstance(source, str | os.PathLike) and (is_pattern(source) or _real(source).exists())
+        is_there = isinstance(source, str | Path) and (is_pattern(source) or _real(source).exists())
         if source and is_there and _real(source).is_relative_to(_real(folder)):
             raise InputError(
                 f"The output {folder} holds {name}={source}, which would be lost. Name a new folder."

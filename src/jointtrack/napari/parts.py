@@ -1,16 +1,25 @@
-"""The line in which a widget speaks."""
+"""What both widgets are made of."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel
+from qtpy.QtWidgets import QLabel, QSpinBox
 
 from jointtrack.core.errors import InputError
 
 
+def number_box(prefix: str, suffix: str, most: int, value: int) -> QSpinBox:
+    box = QSpinBox()
+    box.setPrefix(prefix)
+    box.setSuffix(suffix)
+    box.setRange(0, most)
+    box.setValue(value)
+    return box
+
+
 class Status(QLabel):
-    """Plain text, since it may hold names of the user's."""
+    """The line in which a widget speaks. Plain text, since it may hold names of the user's."""
 
     def __init__(self, text: str = "") -> None:
         super().__init__(text)
