@@ -56,7 +56,7 @@ def read_pins(source: Any, shape: tuple[int, ...]) -> pd.DataFrame:
 
     def refuse(is_bad: pd.Series, column: str, cure: str) -> None:
         if len(bad := text[column][is_bad]):
-            raise InputError(f"In {bad.index[0]}, {column} is '{bad.iloc[0]}'. {cure}.")
+            raise InputError(f"In {bad.index[0]}, {column} is {bad.iloc[0]!r}. {cure}.")
 
     kind = text["kind"].str.lower().str.replace(r"[\s_-]+", "_", regex=True).astype(object)
     refuse(~kind.isin(KINDS), "kind", f"Choose from {', '.join(KINDS)}")
