@@ -51,15 +51,17 @@ def suited(detector: Detector, movie: Movie, given: float | None, launcher: Laun
     detector.settings.grid(movie)  # refuses a movie of another dimension
     frames = movie.frames[np.unique((2 * np.arange(_FRAMES) + 1) * len(movie.frames) // (2 * _FRAMES))]
     best = _best(detector, frames, given, launcher)
-    is_doubtful = best.merit < _DOUBTFUL
+    is_doubtful, least = best.merit < _DOUBTFUL, _UNLIKE
     if is_doubtful:
-        flattened = frames - shading(frames)
-        is_dark = flattened.mean() < np.median(flattened)  # gaps between dark objects would pass for cells
-        if not is_dark and (flat := _best(detector, flattened, given, launcher)).merit >= _DOUBTFUL:
+        flattened = frames - shading(frames).astype(float)
+        # Fluorescence is a few bright things in the dark. Flattened, the gaps between dark ones pass for cells.
+        skew = np.mean((flattened - flattened.mean()) ** 3) / (flattened.std() ** 3 + 1e-30)
+        if skew > 0 and (flat := _best(detector, flattened, given, launcher)).merit >= _DOUBTFUL:
             best, is_doubtful = flat, flat.merit < _CLEAR
         elif min(movie.shape) < _TOO_SMALL_TO_JUDGE or _is_noise(flattened):
             return _sized(detector, given or detector.settings.cell_diameter)
-    if best.merit < _UNLIKE and not given:
+        least = _UNLIKE / 3 if skew > 1.5 else _DOUBTFUL if skew < 0 else _UNLIKE
+    if best.merit < least and not given:
         raise InputError(
             f"{movie.name or 'The movie'} does not look like bright nuclei on a dark background, which is "
             f"all that this model knows. {_CURE} To try all the same, give cell_diameter in pixels."

@@ -6,6 +6,7 @@ it wavers along the cell's likely path: a blob that is two cells in a few of tho
 
 import numpy as np
 
+from jointtrack.core.lineage import follow
 from jointtrack.joint.features import Variables, feature, foreground, size
 
 
@@ -49,3 +50,10 @@ def path_step(v: Variables) -> np.ndarray:
     """The longest step nearby, on the calmer side. Noise has no path of its own, and jumps to another's."""
     steps = [v.of.distance(path[:2], path[1:3]).max(axis=0) for path in v.paths]
     return np.log(0.05 + np.minimum(*steps))
+
+
+@feature
+def sisters_apart(v: Variables) -> np.ndarray:
+    """Of a division: the share of the next frames in which the daughters' paths differ. Fragments rejoin."""
+    one, other = (follow(v.of.likely[1], daughter, 5)[1:] for daughter in v.ids.T[1:])
+    return (one != other).mean(axis=0)

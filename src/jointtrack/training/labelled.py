@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _UNLABELLED_WEIGHT = 0.1  # so that a cell looks like one if a tenth of its kind are outlined
 _FIRST_LOOK, _REST = 0.25, 0.85  # shares of the budget
+_GENTLE = 0.25  # of the learning rate
 _NEARLY_ALL = 0.85  # of the found cells' pixels; with more of them outlined, a frame counts as complete
 
 
@@ -70,6 +71,9 @@ def learn_from_labels(run: Run, budget: Budget, recorder: Recorder) -> Model:
     suits = run.settings.init or model.detector.settings.ndim == len(sequence.movie.shape)
     model.detector = prepare_detector(run, model.detector if suits else None)
     model.to(run.device)
+    if suits:  # what the network knows must survive so few examples
+        wanted = replace(run.settings.detector, lr=_GENTLE * run.settings.detector.lr)
+        run = replace(run, settings=replace(run.settings, detector=wanted))
     with recorder.stage("detector"):
         doubting = replace(run, sequences=[replace(sequence, background=_UNLABELLED_WEIGHT)])
         steps = train_detector(

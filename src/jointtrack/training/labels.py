@@ -55,7 +55,10 @@ def labelled(
     batches, right = labelled_cells(appearance, matching, potentials), []
     # Cells that lie far apart offer no wrong link within reach to learn from, so the reach is lifted.
     for kind, ids in transitions(appearance, 0, replace(limits, max_step=_FAR)):
-        ids = ids[np.append(matching.is_true, True)[ids].all(axis=1)]
+        among = matching.is_true
+        if appearance.candidates.maps.foreground is None:  # given masks keep their fragments and merges
+            among = (matching.marks < 2) | (kind == "division")
+        ids = ids[np.append(among, True)[ids].all(axis=1)]
         right.append((ids, matching.is_right(ids)))
         batches.append((kind, measured(kind, appearance, *right[-1], potentials)))
 
