@@ -20,4 +20,6 @@ detector:
     shading: 0.15 # or bumps in the background pass for faded cells
 learner:
   megapixels: 2000
+  potentials:
+    rejoin: true # or a cell that looks split for a frame or two can stay divided
   logistic_steps: 3000

@@ -82,19 +82,24 @@ class Candidates:
         self.members = self.members + self.members @ heirs
         self.regions = self._regions()
 
-    def add(self, new: sparse.csr_array, origin: Any, replaces: np.ndarray | int = -1) -> np.ndarray:
+    def add(
+        self, new: sparse.csr_array, origin: Any, replaces: np.ndarray | int = -1, rejoin: bool = False
+    ) -> np.ndarray:
         """Add and measure those rows of unions × pieces that are not known yet. Returns the id of every row.
 
-        `origin` and `replaces` are given once, or for each row.
+        `origin` and `replaces` are given once, or for each row. With `rejoin`, a join is new even if the
+        detector offered the same union.
         """
         known, count = len(self), new.shape[0]
         members = sparse.vstack([self.members, new], format="csr")
         keys = members @ np.random.default_rng(0).integers(2**62, size=len(self.pieces))
+        origins = np.append(self.origin, np.broadcast_to(origin, count).astype(np.int8))
+        keys += rejoin & (origins == Origin.JOINED)
         _, first, same = np.unique(keys, return_index=True, return_inverse=True)
         is_kept = np.zeros(len(keys), bool)
         is_kept[first] = True
         self.members = members if is_kept.all() else members[is_kept]
-        self.origin = np.append(self.origin, np.broadcast_to(origin, count).astype(np.int8))[is_kept]
+        self.origin = origins[is_kept]
         self.replaces = np.concatenate([self.replaces, np.broadcast_to(replaces, (count, 2))])[is_kept]
         self._derive()
         sums, core = self._measure(known)

@@ -35,11 +35,12 @@ class Searches:
 
 @dataclass(frozen=True)
 class Requests:
-    """`joins` has a row for each pair of candidates that may be one cell."""
+    """`joins` has a row for each pair of candidates that may be one cell. For `rejoin`, see `add`."""
 
     cuts: Cuts
     joins: np.ndarray
     searches: Searches
+    rejoin: bool = False
 
     def with_cuts(self, kept: np.ndarray) -> "Requests":
         return replace(
@@ -74,6 +75,7 @@ def propose(candidates: Candidates, requests: Requests) -> None:
         sparse.vstack([joined, drafted], format="csr"),
         np.append(np.full(len(joins), Origin.JOINED), np.where(rows < halves, Origin.CUT, Origin.FAINT)),
         np.concatenate([joins, np.stack([whole, np.full_like(whole, -1)], axis=1)]),
+        requests.rejoin,
     )
 
 

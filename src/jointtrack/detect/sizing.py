@@ -54,7 +54,7 @@ def suited(detector: Detector, movie: Movie, given: float | None, launcher: Laun
     is_doubtful, least = best.merit < _DOUBTFUL, _UNLIKE
     if is_doubtful:
         flattened = frames - shading(frames).astype(float)
-        # Fluorescence is a few bright things in the dark. Flattened, the gaps between dark ones pass for cells.
+        # Fluorescence is a few bright things in the dark. Flattened, gaps between dark ones pass for cells.
         skew = np.mean((flattened - flattened.mean()) ** 3) / (flattened.std() ** 3 + 1e-30)
         if skew > 0 and (flat := _best(detector, flattened, given, launcher)).merit >= _DOUBTFUL:
             best, is_doubtful = flat, flat.merit < _CLEAR

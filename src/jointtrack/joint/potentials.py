@@ -32,6 +32,7 @@ class PotentialSettings:
         costs: A value for each of COSTS. Learning starts from these, and from `motion_weight`.
         overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector.
             If None, such cells are scored like any other.
+        rejoin: Whether a join gets that price even where the cell term has turned the same union down.
         alone: Added to the energy of ALONE's term. Without that term, (5.13) decides.
         ceiling: A cell's log-odds are at most this, plus twice its pixels' mean logit and its log size.
         tracklet: The frames that a motion term spans; 1 for none.
@@ -47,6 +48,7 @@ class PotentialSettings:
     ceiling: float = 100.0
     tracklet: Literal[1, 3, 5] = 3
     sectors: Annotated[int, Ge(1)] = 1
+    rejoin: bool = False
 
 
 class Evidence(NamedTuple):

@@ -147,7 +147,8 @@ class JointTracker:
             earlier, state = chain, chain.state
             found = self.doubts(state, asked)
             price, asked = self._prices(found), np.append(asked, found.grounds[:, 0])
-            self.ask(self.candidates, found.requests.with_cuts(price[found.grounds[:, 0]] < _DEAREST_CUT))
+            requests = found.requests.with_cuts(price[found.grounds[:, 0]] < _DEAREST_CUT)
+            self.ask(self.candidates, replace(requests, rejoin=self.graph.potentials.settings.rejoin))
             self.problem = problem = self._posed(self.graph.update(price))
             chain = self.chain(problem, state.grown(len(problem.frame), len(problem.transitions)))
             chain.clamp(self._held(problem))

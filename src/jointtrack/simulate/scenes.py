@@ -54,7 +54,7 @@ def split_cell(seed: int = 0) -> tuple[Movie, Truth]:
     return expose(light, LOOK, rng), annotate(owners, bodies)
 
 
-def faint_cell(seed: int = 0, contrast: float = 0.07) -> tuple[Movie, Truth]:
+def faint_cell(seed: int = 0, contrast: float = 0.06) -> tuple[Movie, Truth]:
     """In `FAINT_FRAME`, a cell keeps only the share `contrast` of its light."""
     rng = np.random.default_rng(seed)
     cell = _cell(rng, 1, RADIUS)

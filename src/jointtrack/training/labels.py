@@ -56,8 +56,8 @@ def labelled(
     # Cells that lie far apart offer no wrong link within reach to learn from, so the reach is lifted.
     for kind, ids in transitions(appearance, 0, replace(limits, max_step=_FAR)):
         among = matching.is_true
-        if appearance.candidates.maps.foreground is None:  # given masks keep their fragments and merges
-            among = (matching.marks < 2) | (kind == "division")
+        if kind == "division" and appearance.candidates.maps.foreground is None:
+            among = np.ones_like(among)  # given masks keep their fragments and merges
         ids = ids[np.append(among, True)[ids].all(axis=1)]
         right.append((ids, matching.is_right(ids)))
         batches.append((kind, measured(kind, appearance, *right[-1], potentials)))
