@@ -22,6 +22,6 @@ learner:
         at_edge]
       division: [division_brightness, division_motion, growth, size, elongation, mother_growth, size_asymmetry,
         brightness_asymmetry, step_asymmetry, midpoint_offset, separation, relative_step, at_edge, sisters_apart,
-        least_size_before]
+        daughters_step, least_size_before]
     # No cell can be dropped, and masks are seldom missing, so a track that ends is more likely an error.
     costs: {appear: 10, vanish: 10, gap: 11}
