@@ -14,6 +14,7 @@ from jointtrack import InputError
 from jointtrack.analysis.effects import effect
 from jointtrack.analysis.study import Study
 from jointtrack.comparison import compare
+from jointtrack.io.folder import write_run
 from jointtrack.io.plate import read_groups
 from jointtrack.pipeline.measured import read_measured
 from jointtrack.simulate.cells import simulate
@@ -81,6 +82,14 @@ def test_files_are_written_and_names_stay_text(plate, tmp_path):
 def test_a_result_is_never_replaced_by_a_comparison(plate):
     with pytest.raises(InputError, match="would be lost"):
         compare(*plate).save(plate[0] / "A1", overwrite=True)
+
+
+def test_nor_is_a_model(plate, tmp_path):
+    (tmp_path / "model.pt").touch()
+    write_run(tmp_path, {})
+
+    with pytest.raises(InputError, match="would be lost"):
+        compare(*plate).save(tmp_path, overwrite=True)
 
 
 def test_results_from_before_the_measurements_give_the_same(plate, tmp_path):
@@ -162,7 +171,7 @@ def test_control_is_found_by_name_and_tracks_count_alike():
     "text",
     [
         "movie,group\nA01,ctrl\nµ 2,10 µM\n",
-        "A01,ctrl\nµ 2,10 µM\n",
+        "A01,ctrl\x02\nµ 2,10 µM\n",
         "Well;Drug\r\na1 ;ctrl\r\n;\r\nµ 2;10  µM\r\n",
         "Plate 7,,,\n,,,\n,Treatment,File,Dose\n1,ctrl,D:\\raw\\A01.ome.tif,0\n2,10 µM,µ 2.nd2,10\n",
     ],

@@ -59,8 +59,11 @@ class Comparison:
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write the tables and figures. Only an earlier comparison is ever replaced, with `overwrite`."""
-        if (Path(folder).expanduser() / "tracks.csv").exists():
-            raise InputError(f"The output {folder} holds tracks, which would be lost. Name a new folder.")
+        target = Path(folder).expanduser()
+        if (target / RECORD).exists() and not (target / "effects.csv").exists():
+            raise InputError(
+                f"The output {folder} holds another run, which would be lost. Name a new folder."
+            )
         with growing(folder, overwrite) as partial:
             for name in ("movies", "effects", "curves", "series"):
                 write_sheet(partial / f"{name}.csv", getattr(self, name))

@@ -1,6 +1,7 @@
 """The same movie, and the same masks, however they were saved."""
 
 import json
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ import zarr
 from PIL import Image
 
 import jointtrack
+from jointtrack.cli.jobs import fingerprint
 from jointtrack.core.errors import InputError
 from jointtrack.io import arrays, vendor
 from jointtrack.io.formats import positions
 from jointtrack.io.masks import read_masks
-from jointtrack.io.movie import read_movie
+from jointtrack.io.movie import open_movie, read_movie
 
 SIZE, INTERVAL = 0.5, 120
 OME = {"PhysicalSizeX": SIZE, "PhysicalSizeY": SIZE, "TimeIncrement": INTERVAL}
@@ -225,6 +227,18 @@ def test_masks_are_found_in_an_image_and_in_each_well(tmp_path):
     np.testing.assert_array_equal(read_masks(tmp_path / "plate.zarr/A/2/0/labels/cells").frames, frames % 5)
     with pytest.raises(InputError, match="label images nuclei, cells"):
         read_masks(tmp_path / "plate.zarr", position="A2")
+
+
+def test_corrected_calibration_is_not_taken_for_a_finished_job(tmp_path):
+    image, config = (
+        put_image(zarr.open_group(tmp_path, zarr_format=2), np.ones((5, 1, 8, 9))),
+        defaultdict(str),
+    )
+    before = fingerprint(config.copy(), [open_movie(tmp_path)])
+
+    describe(image, multiscales=json.loads(json.dumps(image.attrs["multiscales"]).replace("micro", "nano")))
+
+    assert fingerprint(config, [open_movie(tmp_path)]) != before
 
 
 def test_zarr_scale_of_one_is_unknown_and_a_cut_chunk_is_refused(tmp_path):

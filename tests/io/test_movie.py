@@ -1,4 +1,6 @@
+import json
 import logging
+import struct
 from itertools import product
 from types import SimpleNamespace
 
@@ -8,6 +10,7 @@ import tifffile
 
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
+from jointtrack.io.formats import positions
 from jointtrack.io.masks import read_masks
 from jointtrack.io.movie import open_movie, read_movie, read_training_movie
 
@@ -101,6 +104,7 @@ def test_folder_of_volumes_is_a_3d_movie_with_the_inputs_digits(tmp_path):
         ([], "no .tif"),
         (["t0.tif", "t1.tif", "t9.tif"], "between t1.tif and t9.tif"),
         (["t0_c0.tif", "t0_c1.tif", "t1_c0.tif", "t1_c1.tif"], "several series"),
+        (["d1_h12.tif", "d1_h18.tif", "d2_h00.tif", "d2_h06.tif"], "no running number"),
         (["gfp_0.tif", "gfp_1.tif", "rfp_2.tif"], "gfp_0.tif, rfp_2.tif"),
     ],
 )
@@ -108,6 +112,15 @@ def test_folder_that_is_not_one_series_is_refused(tmp_path, names, message):
     write_frames(tmp_path, names)
 
     assert message in refusal(read_movie, tmp_path)
+
+
+@pytest.mark.parametrize("word", ["t", "well"])
+def test_stacks_that_may_be_movies_of_their_own_give_a_warning(tmp_path, word, caplog):
+    write_frames(tmp_path, [f"{word}1.tif", f"{word}2.tif"], shape=(6, 8, 9))
+
+    read_movie(tmp_path)
+
+    assert ("{name}.tif" in caplog.text) == (word == "well")
 
 
 def test_frame_of_another_shape_is_named(tmp_path):
@@ -135,6 +148,12 @@ def test_imagej_hyperstack_needs_a_channel_and_is_calibrated(tmp_path):
     assert (movie.pixel_size, movie.frame_interval) == ((2.0, 0.5, 0.25), 300.0)
     assert read_movie(path, channel=1, pixel_size=0.1).pixel_size == (2.0, 0.1, 0.1)
     assert "channel=" in refusal(read_movie, path)
+
+
+def test_frames_saved_as_channels_are_refused_with_their_axes(tmp_path):
+    tifffile.imwrite(tmp_path / "movie.tif", pixels(6, 8, 9), imagej=True)
+
+    assert "axes=TYX" in refusal(read_movie, tmp_path / "movie.tif")
 
 
 def test_ome_units_and_plane_times_are_converted(tmp_path):
@@ -269,6 +288,61 @@ def test_pattern_picks_wells_channels_and_masks_from_one_folder(tmp_path):
     assert "{t} is the frame number" in refusal(read_movie, folder)
     assert "(A2, A10)" in refusal(read_movie, folder / "{name}_t{t}_gfp.tif")
     assert "No file matches" in refusal(read_movie, folder / "B1_t{t}_gfp.tif")
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern"),
+    [
+        (["2024y01m31d_12h00m", "2024y01m31d_18h00m", "2024y02m01d_00h00m", "2024y02m01d_06h00m"], ""),
+        (["31-01_t9", "31-01_t10", "01-02_t11", "01-02_t12"], "*{t}.tif"),
+    ],
+)
+def test_frames_keep_their_order_past_midnight(tmp_path, names, pattern):
+    frames = write_frames(tmp_path, [f"A1_{name}.tif" for name in names])
+
+    np.testing.assert_array_equal(read_movie(tmp_path / pattern).frames, frames)
+
+
+def test_channel_is_the_number_in_the_files_name(tmp_path):
+    frames = write_frames(tmp_path, ["t0_w1.tif", "t1_w1.tif", "t0_w2.tif", "t1_w2.tif"])
+
+    np.testing.assert_array_equal(read_movie(tmp_path / "t{t}_w{c}.tif", channel=1).frames, frames[:2])
+    assert "channel=1 to channel=2" in refusal(read_movie, tmp_path / "t{t}_w{c}.tif", channel=0)
+
+
+def test_further_axis_holds_positions_or_is_refused_but_is_never_z(tmp_path):
+    data = pixels(3, 5, 8, 9)
+    for letter in "RA":
+        tifffile.imwrite(tmp_path / f"{letter}.tif", data, metadata={"axes": f"T{letter}YX"})
+
+    np.testing.assert_array_equal(read_movie(tmp_path / "R.tif", position=3).frames, data[:, 3])
+    assert "5 position(s)" in refusal(read_movie, tmp_path / "R.tif")
+    assert "axes=" in refusal(read_movie, tmp_path / "A.tif")
+
+
+def write_micro_manager(path, frames, position, count):
+    """Each page is a directory of 162 bytes and then its pixels. An index says which page is which."""
+    summary = json.dumps({"MicroManagerVersion": "2.0", "Frames": len(frames), "Positions": count}).encode()
+    (_, height, width), size, note = frames.shape, frames[0].nbytes, 40 + len(summary)
+    starts = [note + 8 + t * (162 + size) for t in range(len(frames) + 1)]
+    data = struct.pack("<2sH9I", b"II", 42, starts[0], 54773648, starts[-1], *[0] * 4, 2355492, len(summary))
+    data += summary + b'{"a": 1}'
+    for start, following, frame in zip(starts, [*starts[1:-1], 0], frames, strict=False):
+        tags = {256: width, 257: height, 258: 16, 259: 1, 262: 1, 273: start + 162, 274: 1, 277: 1}
+        tags |= {278: height, 279: size, 284: 1, 296: 1}
+        entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        data += b"\x0d\0" + entries + struct.pack("<HHIII", 51123, 2, 8, note, following) + frame.tobytes()
+    index = [number for t, start in enumerate(starts[:-1]) for number in (0, 0, t, position, start)]
+    path.write_bytes(data + np.array([3453623, len(frames), *index, *[0] * 50], "<u4").tobytes())
+
+
+def test_micro_managers_file_is_its_own_position(tmp_path):
+    data = pixels(2, 3, 8, 9)
+    for k, frames in enumerate(data):
+        write_micro_manager(tmp_path / f"a_MMStack_Pos{k}.ome.tif", frames, k, len(data))
+
+    assert list(positions(tmp_path / "a_MMStack_Pos1.ome.tif")) == [""]
+    np.testing.assert_array_equal(read_movie(tmp_path / "a_MMStack_Pos1.ome.tif").frames, data[1])
 
 
 def test_positions_keep_their_own_calibration_and_get_safe_names(tmp_path):

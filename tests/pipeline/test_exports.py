@@ -1,13 +1,16 @@
 """Each output, as the readers of its own ecosystem see it."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import geff
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 
 import jointtrack
+from jointtrack.pipeline.findings import write_findings
 from jointtrack.pipeline.layers import layer_data, show_layers
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of the other libraries
@@ -107,3 +110,12 @@ def test_napari_takes_the_layers(saved):
         pixel = np.round(masks.world_to_data(tracks.data_to_world(point[1:]))).astype(int)
         assert masks.data[tuple(pixel)] == row.label
     assert [kind for *_, kind in layer_data(table[:0], result.source, None, result.masks)] == ["labels"]
+
+
+def test_small_intensities_keep_their_digits(saved, tmp_path):
+    table = saved[0].table.assign(mean_intensity=saved[0].table.mean_intensity * 1e-9)
+
+    write_findings(tmp_path, replace(saved[0], table=table))
+
+    written = pd.read_csv(tmp_path / "tracks.csv").mean_intensity
+    np.testing.assert_allclose(written, table.mean_intensity, rtol=0.01)

@@ -16,7 +16,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import write_masks
 from jointtrack.io.folder import check_output, growing, write_run
 from jointtrack.io.movie import LazyMovie
-from jointtrack.pipeline.model import BUNDLED
+from jointtrack.pipeline.model import BUNDLED, BUNDLED_LINKING
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import spare_sources
 from jointtrack.pipeline.stored import model_file
@@ -49,15 +49,20 @@ def track(config: dict[str, Any]) -> list[str]:
 
 
 def fingerprint(config: dict[str, Any], opened: Sequence[LazyMovie]) -> str:
-    """Changes with the release, the settings, the model's bytes, and the size or date of any input file."""
+    """Changes with the release, the settings, the model's bytes, and any input's header, size or date."""
     others = ("truth", "pins") if opened else ("input", "truth", "pins")
     paths = [path for movie in opened for path in movie.stored.files]
     paths += [Path(config[key]).expanduser() for key in others if config[key]]
     files = [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
     settings = {key: value for key, value in config.items() if key not in _NO_SETTINGS}
     dated = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    text = json.dumps([version("jointtrack"), settings, dated], sort_keys=True)
-    return hashlib.sha256(text.encode() + model_file(config["model"] or BUNDLED).read_bytes()).hexdigest()
+    # OME-Zarr keeps these apart from the pixels.
+    headers = [
+        (movie.letters, movie.pixel_size, movie.frame_interval, movie.channel_names) for movie in opened
+    ]
+    text = json.dumps([version("jointtrack"), settings, dated, headers], sort_keys=True)
+    models = [model_file(config["model"])] if config["model"] else [BUNDLED, BUNDLED_LINKING]
+    return hashlib.sha256(text.encode() + b"".join(model.read_bytes() for model in models)).hexdigest()
 
 
 def segment(config: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from jointtrack.io.movie import BINARY_VALUES, LazyMovie
 
 _MOST_CLASSES = 8
 _ENOUGH_PIXELS = 1000  # to tell an image from labels
+_MOST_PARTS = 4  # of an object that its program left in pieces
 
 log = logging.getLogger(__name__)
 
@@ -53,16 +54,18 @@ def read_masks(
             "not labels. Give masks with 0 for background and a positive 32-bit whole number per object."
         )
     if fractional:
-        return masks.holding(_parts(_probable(channels, foreground, name)))
+        return masks.holding(_cells(_probable(channels, foreground, name), foreground, name))
     labels = _only_channel(channels, name)
     _refuse_picture(labels[len(labels) // 2], name)
-    if foreground is None:
-        foreground = _class_of_cells(labels, int(highest), name)
-    elif not (labels == foreground).any():
+    if foreground is not None and not (labels == foreground).any():
         raise InputError(
             f"foreground={foreground} is not in {name}. Give a value from {labels.min()} to {highest}."
         )
-    return masks.holding(_compact(labels, highest) if foreground is None else _parts(labels == foreground))
+    value = _class_of_cells(labels, int(highest), name) if foreground is None else foreground
+    if value is not None:
+        return masks.holding(_cells(labels == value, foreground, name))
+    _refuse_classes(labels[len(labels) // 2], name)
+    return masks.holding(_compact(labels, highest))
 
 
 def _compact(labels: np.ndarray, highest: int) -> np.ndarray:
@@ -74,6 +77,18 @@ def _parts(is_cell: np.ndarray) -> np.ndarray:
 
     labels, counts = zip(*map(ndimage.label, is_cell), strict=True)
     return _compact(np.stack(labels), max(counts))
+
+
+def _cells(is_cell: np.ndarray, foreground: int | None, name: str) -> np.ndarray:
+    labels = _parts(is_cell)
+    middle = labels[len(labels) // 2]
+    if foreground is None and np.bincount(middle.ravel())[1:].max(initial=0) > middle.size / 2:
+        log.warning(
+            "In %s, one object fills most of the frame. If that is the background, name the cells' value "
+            "or channel, as in foreground=0. If it is many cells, give each a label of its own.",
+            name,
+        )
+    return labels
 
 
 def _rim(frames: np.ndarray) -> np.ndarray:
@@ -111,6 +126,21 @@ def _refuse_picture(frame: np.ndarray, name: str) -> None:
     inside = (left > 0) & (right > 0)
     if inside.sum() > _ENOUGH_PIXELS and (left != right)[inside].mean() > 0.5:
         raise InputError(f"{name} looks like a picture, not labels. Give masks with one value per object.")
+
+
+def _refuse_classes(frame: np.ndarray, name: str) -> None:
+    """A class, or the certainty of an 8-bit probability, is strewn over the frame as no object is."""
+    top = frame.max()
+    is_top = frame == top
+    rows = np.flatnonzero(is_top.any(axis=-1)) % frame.shape[-2]
+    if top and frame.size > _ENOUGH_PIXELS and np.ptp(rows) > frame.shape[-2] / 2:
+        sizes = np.bincount(_parts(is_top[None]).ravel())[1:]
+        if (sizes > sizes.max() / 4).sum() > _MOST_PARTS:
+            raise InputError(
+                f"In {name}, {len(sizes)} objects of one frame share the value {top:g}, so these are no "
+                f"labels. Name the cells' class, as in foreground={top:g}, or save probabilities as real "
+                "numbers from 0 to 1."
+            )
 
 
 def _class_of_cells(labels: np.ndarray, highest: int, name: str) -> int | None:

@@ -79,16 +79,26 @@ class LazyMovie:
             self.stored.channels if len(self.stored.channels) == count else [""] * count, "c"
         )
 
+    @property
+    def _channel_numbers(self) -> list[int]:
+        """From 0, unless the files' names number them: whoever sees w1 and w2 means the first by 1."""
+        names = self.channel_names
+        are_numbered = self.stored.channels_in_names and all(map(str.isdecimal, names))
+        return list(map(int, names) if are_numbered else range(len(names)))
+
+    @property
+    def _channel_choice(self) -> str:
+        return f"Pick one of channel={self._channel_numbers[0]} to channel={self._channel_numbers[-1]}"
+
     def tracked_channels(self) -> list[int]:
         """Those whose mean is the picture to track. Some frames are read to see if they are colours."""
         names, channel, is_colour = self.channel_names, self.channel, SAMPLES in self.stored.axes
         if channel is not None:
-            numbers = {str(number): number for number in range(len(names))}
-            known = {name: number for number, name in enumerate(names)} | numbers
+            known = {str(key): k for keys in (names, self._channel_numbers) for k, key in enumerate(keys)}
             if str(channel) not in known:
                 raise InputError(
-                    f"channel={channel} does not exist: {self.origin} has {len(names)} channel(s), counted "
-                    f"from 0 ({', '.join(names[:6])}). Correct channel=, or name the axes with axes=."
+                    f"channel={channel} does not exist: {self.origin} has {len(names)} channel(s) "
+                    f"({', '.join(names[:6])}). {self._channel_choice}, or name the axes with axes=."
                 )
             return [known[str(channel)]]
         if len(names) == 1:
@@ -96,10 +106,11 @@ class LazyMovie:
         some = slice(0, None, max((self.shape[0] - 1) // 2, 1))
         if len(names) in (3, 4) and (colours := one_scene(self.pixels(some), is_colour)):
             return colours
+        # Unless it is told the axes, tifffile saves an ImageJ stack's frames as channels.
+        as_frames = "TYX" if self.letters == "CYX" and not is_colour else ""
         raise InputError(
             f"{self.origin} has {len(names)} channels ({', '.join(names[:6])}; axes {self.letters}, shape "
-            f"{self.stored.array.shape}). Pick one of channel=0 to channel={len(names) - 1}, or correct the "
-            "axes with axes=."
+            f"{self.stored.array.shape}). {self._channel_choice}, or correct the axes with axes={as_frames}."
         )
 
     def pixels(self, frames: slice = ALL) -> np.ndarray:

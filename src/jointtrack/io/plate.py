@@ -92,7 +92,8 @@ def _finder(names: Collection[str]) -> Callable[[str], str | None]:
 
 
 def _tidy(cell: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(cell)).split())
+    text = re.sub("[\x00-\x1f]", " ", str(cell))  # an SVG file cannot hold these
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _some(names: Collection[str]) -> str:

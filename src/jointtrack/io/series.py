@@ -6,18 +6,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from jointtrack.core.errors import InputError
+from jointtrack.io.axes import UNKNOWN
+from jointtrack.io.picture import PICTURES
 from jointtrack.io.source import LazyArray, Positions, Stored
-from jointtrack.io.tiff import open_image, stack_images
+from jointtrack.io.tiff import TIFFS, open_image, stack_images
 
 _FIELD = re.compile(r"(\{t\}|\{c\}|\{name\}|\*)")
-_MATCHES = {"{t}": r"\d+", "*": "[^/]*", "{c}": "(?P<c>[^/]+?)", "{name}": "(?P<name>[^/]+?)"}
-_ELAPSED = re.compile(r"(?<![\dm])(\d+)d(\d+)h(\d+)m")  # as plate imagers write it: 01d12h30m
+_MATCHES = {"{t}": r"(?P<t>\d+)", "*": "[^/]*?", "{c}": "(?P<c>[^/]+?)", "{name}": "(?P<name>[^/]+?)"}
+_AGAIN = {"{t}": r"\d+", "{c}": "(?P=c)", "{name}": "(?P=name)"}  # where a field recurs
+# As plate imagers write the time: 01d12h30m since the start, or 2024y01m05d_12h30m.
+_CLOCK = re.compile(r"(?<![\dm])(?:(\d{4})y(\d\d)m)?(\d+)d_?(\d+)h(\d+)m")
+_TIMED = re.compile(r"(?<![a-z])(tp?|time[a-z]*|frame|track|mask|seg)[ _-]?\d", re.IGNORECASE)
 _MOST_MISSING = 0.25  # as a share of the files; more holes mean that the numbers count something else
 
 
@@ -35,25 +42,29 @@ def open_pattern(pattern: Path, open_file: Callable[[Path], Stored]) -> Position
     """`{t}` is the frame number, `{c}` the channel, `{name}` the position, and `*` anything."""
     expression, wildcard = "", ""
     for part in _FIELD.split(pattern.as_posix()):
-        repeated = part in ("{c}", "{name}") and _MATCHES[part] in expression
-        expression += f"(?P={part[1:-1]})" if repeated else _MATCHES.get(part, re.escape(part))
+        recurs = part in _AGAIN and _MATCHES[part] in expression
+        expression += _AGAIN[part] if recurs else _MATCHES.get(part, re.escape(part))
         wildcard += "*" if part in _MATCHES else glob.escape(part)
-    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for file in glob.glob(wildcard):  # noqa: PTH207, it may be absolute
-        if match := re.fullmatch(expression, file.replace(os.sep, "/")):
-            fields = match.groupdict()
-            found[fields.get("name", "")][fields.get("c", "")].append(file)
+    files = sorted(glob.glob(wildcard), key=_natural)  # noqa: PTH207, it may be absolute
+    matches = filter(None, (re.fullmatch(expression, file.replace(os.sep, "/")) for file in files))
+    found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for match in sorted(matches, key=lambda match: int(match.groupdict().get("t", 0))):
+        fields = match.groupdict()
+        found[fields.get("name", "")][fields.get("c", "")].append(Path(match.string))
     if not found:
         raise InputError(f"No file matches {pattern}. In a pattern, {{t}} stands for the frame number.")
     return {name: partial(_open_channels, found[name], open_file) for name in sorted(found, key=_natural)}
 
 
 def open_series(files: Sequence[Path], open_file: Callable[[Path], Stored]) -> Stored:
-    """The files of one evenly numbered series, as frames. A missing number gives a black frame."""
+    """The files of one evenly numbered series, in order, as frames. A missing number gives a black frame."""
     if len(files) == 1:
         return open_file(files[0])
     files, strays = _without_strays(files)
     middle = files[len(files) // 2]
+    if middle.suffix.lower() not in (*TIFFS, *PICTURES):
+        open_file(middle)  # which may know better what is wrong
+        raise InputError(f"{middle} cannot be one frame of a series. Export the frames as TIFF or PNG.")
     image = open_image(middle)
     if "T" in image.axes:
         raise InputError(
@@ -64,6 +75,12 @@ def open_series(files: Sequence[Path], open_file: Callable[[Path], Stored]) -> S
     notes = []
     if strays:
         notes.append(f"{middle.parent}: left out {_some(strays)}, not named like the frames.")
+    is_timed = _TIMED.search(middle.stem) or _CLOCK.search(middle.stem)
+    if {"Z", UNKNOWN} & set(image.axes) and not is_timed:
+        notes.append(
+            f"Each file like {middle} is taken for one frame, and its pages for z. If each is a movie, "
+            f"give them as '{middle.parent}/{{name}}{middle.suffix}'."
+        )
     if missing := [number for number, file in enumerate(frames) if file is None]:
         notes.append(
             f"{middle.parent} lacks {len(missing)} frame(s), the first after {files[missing[0] - 1].name}. "
@@ -77,8 +94,8 @@ def open_series(files: Sequence[Path], open_file: Callable[[Path], Stored]) -> S
     return replace(image, array=array, axes="T" + image.axes, digits=digits, files=files, notes=notes)
 
 
-def _open_channels(found: dict[str, list[str]], open_file: Callable[[Path], Stored]) -> Stored:
-    files = {c: [Path(file) for file in sorted(found[c], key=_natural)] for c in sorted(found, key=_natural)}
+def _open_channels(found: dict[str, list[Path]], open_file: Callable[[Path], Stored]) -> Stored:
+    files = {c: found[c] for c in sorted(found, key=_natural)}
     first, *others = channels = [open_series(own, open_file) for own in files.values()]
     if not others:
         return first
@@ -97,6 +114,7 @@ def _open_channels(found: dict[str, list[str]], open_file: Callable[[Path], Stor
         array=array,
         axes=f"{first.axes[0]}C{first.axes[1:]}",
         channels=list(files),
+        channels_in_names=True,
         files=[file for channel in channels for file in channel.files],
         notes=[note for channel in channels for note in channel.notes],
     )
@@ -115,8 +133,13 @@ def _words(file: Path) -> tuple[str, ...]:
 
 
 def _numbers(file: Path) -> list[str]:
-    stem = _ELAPSED.sub(lambda t: f"{(int(t[1]) * 24 + int(t[2])) * 60 + int(t[3])}", file.stem)
-    return re.findall(r"\d+", f"{file.parent}/{stem}")
+    return re.findall(r"\d+", f"{file.parent}/{_CLOCK.sub(_minutes, file.stem)}")
+
+
+def _minutes(clock: re.Match[str]) -> str:
+    year, month, day, hour, minute = map(int, clock.groups(0))
+    days = date(year, month, day).toordinal() if year else day
+    return str((days * 24 + hour) * 60 + minute)
 
 
 def _without_strays(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
@@ -132,10 +155,11 @@ def _without_strays(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
 def _by_number(files: Sequence[Path]) -> tuple[list[Path | None], int]:
     """A file or None per frame, and the width of the running number."""
     fields = zip(*map(_numbers, files), strict=False)
-    counter = next((values for values in fields if len(set(map(int, values))) == len(files)), None)
+    # A number that starts again, as the hour does at midnight, must not reorder the files.
+    counter = next((values for values in fields if all(a < b for a, b in pairwise(map(int, values)))), None)
     if counter is None:
         raise _mixed(files)
-    numbered = sorted(zip(map(int, counter), files, strict=True))
+    numbered = list(zip(map(int, counter), files, strict=True))
     steps = np.diff(np.array([number for number, _ in numbered], object)).astype(float)
     steps = np.rint(steps / np.quantile(steps, 0.5, method="lower"))  # time stamps jitter
     if steps.min() < 1 or (steps - 1).sum() > max(1, _MOST_MISSING * len(files)):
@@ -151,6 +175,7 @@ def _by_number(files: Sequence[Path]) -> tuple[list[Path | None], int]:
 def _mixed(examples: Sequence[Path]) -> InputError:
     return InputError(
         f"{examples[0].parent} mixes several series, such as channels, positions or masks "
-        f"({_some(examples)}). Pick one by a pattern, in which {{t}} is the frame number, {{c}} the channel "
-        "and {name} the position: 'FOLDER/{name}_t{t}_{c}.tif'."
+        f"({_some(examples)}), or has no running number. Number the files, or pick some by a pattern, in "
+        "which {t} is the frame number, {c} the channel and {name} the position: "
+        "'FOLDER/{name}_t{t}_{c}.tif'."
     )

@@ -40,6 +40,7 @@ class Stored:
         axes: A letter per axis.
         digits: The width of the frame numbers, if there is a file per frame.
         channels: Their names, if they have any.
+        channels_in_names: Whether those come from the files' names, so that the user has them in view.
         files: The files and folders that the pixels come from.
         notes: What the user should hear when the pixels are read.
     """
@@ -49,6 +50,7 @@ class Stored:
     calibration: Calibration = field(default_factory=Calibration)
     digits: int | None = None
     channels: Sequence[str | None] = ()
+    channels_in_names: bool = False
     files: Sequence[Path] = ()
     notes: Sequence[str] = ()
 

@@ -23,9 +23,11 @@ from jointtrack.io.picture import is_picture, read_picture
 from jointtrack.io.source import LazyArray, Positions, Stored, check_memory, check_size, named_positions
 
 TIFFS = (".tif", ".tiff")
+_TILE = "R"  # tifffile's letter for an axis of stage positions
 # tifffile only logs these, and returns fewer frames or black ones.
 DAMAGE = re.compile(
-    r"page offset|offset to first|corrupted|is missing \d+|failed to (read|reshape)|not match"
+    r"page offset|offset to first|corrupted|is missing \d+|not match"
+    r"|failed to (read|reshape)(?! display settings| comments)"  # Micro-Manager's, which bear on no pixel
 )
 
 
@@ -39,6 +41,10 @@ def open_tiff(path: Path) -> Positions:
                 raise InputError(f"{path} holds images of shapes {shapes[:3]}. Give frames of one shape.")
             array = LazyArray((len(series), *series[0].shape), series[0].dtype, partial(_read_series, path))
             found = [replace(_header(path, file, images, 0), array=array, axes="T" + axes)]
+        elif len(series) == 1 and (tiles := _tiles(file)):
+            whole = _header(path, file, images, 0)
+            found = [_tile(whole, path, pages) for pages in tiles.values()]
+            return named_positions(list(tiles), [partial(replace, stored) for stored in found])
         else:
             found = [_as_movie(_header(path, file, images, k), file) for k in range(len(series))]
         names = [part.name for part in series[: len(found)]]
@@ -156,7 +162,36 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
 
 
 def _axes(series: tifffile.TiffPageSeries) -> str:
-    return re.sub("[^TZCSYX]", UNKNOWN, series.axes)
+    """An axis of angles or lifetimes keeps its letter, so that it is never guessed to be time or z."""
+    axes = series.axes.replace("I", UNKNOWN)
+    return re.sub("[MP]", _TILE, axes) if series.kind == "lsm" else axes
+
+
+def _tiles(file: tifffile.TiffFile) -> dict[str, np.ndarray]:
+    """For each stage position that lies along an axis, its pages' numbers, with the axes that remain."""
+    series = file.series[0]
+    outer = series.shape[: series.ndim - series.keyframe.ndim]
+    axes = _axes(series)[: len(outer)]
+    along = [k for k, letter in enumerate(axes) if letter == _TILE]
+    if not along or "T" not in axes or math.prod(outer) != len(series):
+        return {}
+    pages = np.moveaxis(np.arange(len(series)).reshape(outer), along, range(len(along)))
+    tiles = {str(k): tile for k, tile in enumerate(pages.reshape(-1, *pages.shape[len(along) :]))}
+    if series.kind != "mmstack":
+        return tiles
+    # Micro-Manager may write a file for each position, and tifffile then finds all through any one.
+    own = [k for k, page in enumerate(series) if page is not None and page.parent is file]
+    return {name: tile for name, tile in tiles.items() if np.isin(tile, own).any()}
+
+
+def _tile(whole: Stored, path: Path, pages: np.ndarray) -> Stored:
+    shape = tuple(n for letter, n in zip(whole.axes, whole.array.shape, strict=True) if letter != _TILE)
+
+    def load(part: range) -> np.ndarray:
+        with _opened(path) as file:
+            return file.asarray(key=pages[part].ravel().tolist(), series=0).reshape(len(part), *shape[1:])
+
+    return replace(whole, array=LazyArray(shape, whole.array.dtype, load), axes=whole.axes.replace(_TILE, ""))
 
 
 def _ome_images(file: tifffile.TiffFile) -> list[ElementTree.Element]:

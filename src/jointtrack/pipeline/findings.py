@@ -1,5 +1,6 @@
 """What people read of a result: its tables and its report."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,7 +40,7 @@ def summarise(result: "Result") -> Summary:
 
 
 def write_findings(folder: Path, result: "Result") -> None:
-    result.table.round(4).to_csv(folder / "tracks.csv", index=False)
+    _write_table(folder / "tracks.csv", result.table)
     footage = Footage(result.movie.frames if result.movie else None, result.masks)
     name, summary = movie_name(result.source, result.config), summarise(result)
     scores, warnings = facts(result.scores), result.recorder.warnings
@@ -48,9 +49,16 @@ def write_findings(folder: Path, result: "Result") -> None:
 
 def write_report(folder: Path, report: Report) -> None:
     """The page, and the two tables that it sums up."""
-    report.summary.tracks.round(4).to_csv(folder / "track_summary.csv", index=False)
-    report.summary.frames.round(4).to_csv(folder / "frame_summary.csv", index=False)
+    _write_table(folder / "track_summary.csv", report.summary.tracks)
+    _write_table(folder / "frame_summary.csv", report.summary.frames)
     report.write(folder / "report.html")
+
+
+def _write_table(path: Path, table: pd.DataFrame) -> None:
+    """With four decimals, or with four digits in a measurement whose values are all small."""
+    largest = table.filter(regex="intensity|amplitude|_um").astype(float).abs().max()
+    finer = {name: 3 - math.floor(math.log10(value)) for name, value in largest.items() if 0 < value < 0.1}
+    table.round(dict.fromkeys(table.columns, 4) | finer).to_csv(path, index=False)
 
 
 def movie_name(movie: Movie | None, config: Mapping[str, Any]) -> str:
