@@ -21,7 +21,6 @@ learner:
       link: [step, relative_step, detour, lag, growth, size_change, shape_change, brightness_change, jaccard, size,
         at_edge]
       division: [division_brightness, division_motion, growth, size, elongation, mother_growth, size_asymmetry,
-        brightness_asymmetry, step_asymmetry, midpoint_offset, separation, relative_step, at_edge, sisters_apart,
-        daughters_step, least_size_before]
+        brightness_asymmetry, step_asymmetry, midpoint_offset, separation, relative_step, at_edge, sisters_apart]
     # No cell can be dropped, and masks are seldom missing, so a track that ends is more likely an error.
     costs: {appear: 10, vanish: 10, gap: 11}

@@ -57,10 +57,3 @@ def sisters_apart(v: Variables) -> np.ndarray:
     """Of a division: the share of the next frames in which the daughters' paths differ. Fragments rejoin."""
     one, other = (follow(v.of.likely[1], daughter, 5)[1:] for daughter in v.ids.T[1:])
     return (one != other).mean(axis=0)
-
-
-@feature
-def daughters_step(v: Variables) -> np.ndarray:
-    """Of a division: the longer of the daughters' next steps. A speck has no successor close by."""
-    daughters = v.ids.T[1:]
-    return np.log(0.05 + v.of.distance(daughters, v.of.likely[1][daughters]).max(axis=0))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from jointtrack.core.lineage import follow
+from jointtrack.joint.context import sisters_apart
 from jointtrack.joint.features import Appearance, Variables
 from jointtrack.joint.graph import transitions
 from jointtrack.joint.neighbours import Limits
@@ -55,10 +56,10 @@ def labelled(
     batches, right = labelled_cells(appearance, matching, potentials), []
     # Cells that lie far apart offer no wrong link within reach to learn from, so the reach is lifted.
     for kind, ids in transitions(appearance, 0, replace(limits, max_step=_FAR)):
-        among = matching.is_true
+        shown = np.append(matching.is_true, True)[ids].all(axis=1)
         if kind == "division" and appearance.candidates.maps.foreground is None:
-            among = np.ones_like(among)  # given masks keep their fragments and merges
-        ids = ids[np.append(among, True)[ids].all(axis=1)]
+            shown |= sisters_apart(Variables(appearance, ids)) < 0.5  # given masks keep their fragments
+        ids = ids[shown]
         right.append((ids, matching.is_right(ids)))
         batches.append((kind, measured(kind, appearance, *right[-1], potentials)))
 
