@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jointtrack
+from jointtrack.core.movie import Movie
 from jointtrack.pipeline.model import BUNDLED, BUNDLED_LINKING
 from jointtrack.simulate.cells import simulate
 
@@ -27,6 +28,21 @@ def test_the_size_of_nuclei_is_found_in_the_movie(diameter):
 
     assert result.recorder.notes["cell_diameter_px"] == pytest.approx(diameter, rel=0.2)
     assert result.scores["TRA"] > 0.95
+
+
+def test_nuclei_that_are_soon_gone_still_give_their_size():
+    frames = np.random.default_rng(0).normal(140, 7, (12, 320, 320))
+    frames[:2] = nuclei(40, unevenness=0)[0].frames[:2]
+
+    assert jointtrack.track(frames).recorder.notes["cell_diameter_px"] == pytest.approx(40, rel=0.2)
+
+
+def test_masks_lend_their_calibration_to_a_movie_that_has_none(scene):
+    masks = Movie(np.stack(list(scene[1].markers.values())), (0.5, 0.5), 60)
+
+    table = jointtrack.track(scene[0].frames, masks=masks).table
+
+    assert (table["area_um2"] == table["area_px"] / 4).all() and table["time_s"].max() == 13 * 60
 
 
 def test_light_that_varies_by_more_than_the_cells_contrast_changes_little():

@@ -64,11 +64,14 @@ def test_a_stacks_frames_may_be_counted_from_zero_or_one(first, scene, tmp_path)
     assert list(labels) == [2, 9] and np.array_equal(labels[9], truth.markers[9])
 
 
-def test_labels_follow_the_numbers_of_the_movies_files(scene, tmp_path):
+@pytest.mark.parametrize("name", ["mask310.tif", "t310_c1_cp_masks.tif"])
+def test_labels_follow_the_numbers_of_the_movies_files(name, scene, tmp_path):
     movie, truth = scene
-    tifffile.imwrite(tmp_path / "mask305.tif", truth.markers[5])
+    tifffile.imwrite(tmp_path / name, truth.markers[5])
 
-    assert list(read_labelled(tmp_path, movie, [tmp_path / f"t{300 + t}.tif" for t in range(14)])) == [5]
+    assert list(read_labelled(tmp_path, movie, [tmp_path / f"t{300 + 2 * t}_c1.tif" for t in range(14)])) == [
+        5
+    ]
 
 
 def test_empty_frames_of_a_stack_are_unlabelled(scene):

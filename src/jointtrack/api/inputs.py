@@ -59,6 +59,8 @@ def read_cells(
         raise InputError("foreground names a class of the masks, and there are none. Give masks, or omit it.")
     movie = None if movie is None else read(movie, options)
     masks = None if masks is None else _read_masks(masks, movie, options)
+    if movie and masks:
+        movie = replace(movie, pixel_size=masks.pixel_size, frame_interval=masks.frame_interval)
     truth = None if truth is None else as_truth(truth)
     source = movie or masks
     if truth is not None and (len(truth.markers), *truth.markers[0].shape) != source.frames.shape:
@@ -92,12 +94,16 @@ def _movie_options(options: Options) -> tuple[Any, ...]:
 
 
 def _read_masks(masks: Any, movie: Movie | None, options: Options) -> Movie:
-    """With the movie's calibration, or the options'."""
+    """With the calibration of the options or the movie, or else their own."""
     labels = read_masks(masks, options.axes, options.position, options.foreground)
     _check_pair((movie or labels).frames.shape, labels.frames.shape)
     _check_fit(options, labels.shape)
     calibrated = movie or read_movie(labels, None, None, options.pixel_size, options.frame_interval)
-    return replace(labels, pixel_size=calibrated.pixel_size, frame_interval=calibrated.frame_interval)
+    return replace(
+        labels,
+        pixel_size=calibrated.pixel_size or labels.pixel_size,
+        frame_interval=calibrated.frame_interval or labels.frame_interval,
+    )
 
 
 def _check_pair(movie: tuple[int, ...], masks: tuple[int, ...]) -> None:

@@ -18,7 +18,7 @@ from jointtrack.sampling.kernel import Launcher
 
 log = logging.getLogger(__name__)
 
-_FRAMES, _SIDE = 3, 12  # the surveyed crops, and their side in cell diameters
+_SIDE = 12  # of a surveyed crop, in cell diameters
 _SIZES = (20, 40, 10, 80, 6, 160)  # px, likeliest first. The network copes with half and twice each.
 _UNLIKE, _DOUBTFUL, _CLEAR = 0.75, 1.4, 2.5  # of `Survey.merit`
 _TOO_SMALL_TO_JUDGE = 32  # px along a side of the frame
@@ -49,7 +49,7 @@ def suited(detector: Detector, movie: Movie, given: float | None, launcher: Laun
     if not detector.settings.any_size:
         return _sized(detector, given) if given else detector
     detector.settings.grid(movie)  # refuses a movie of another dimension
-    frames = movie.frames[np.unique((2 * np.arange(_FRAMES) + 1) * len(movie.frames) // (2 * _FRAMES))]
+    frames = _telling(movie.frames)
     best = _best(detector, frames, given, launcher)
     is_doubtful, least = best.merit < _DOUBTFUL, _UNLIKE
     if is_doubtful:
@@ -59,6 +59,10 @@ def suited(detector: Detector, movie: Movie, given: float | None, launcher: Laun
         if skew > 0 and (flat := _best(detector, flattened, given, launcher)).merit >= _DOUBTFUL:
             best, is_doubtful = flat, flat.merit < _CLEAR
         elif min(movie.shape) < _TOO_SMALL_TO_JUDGE or _is_noise(flattened):
+            if not given:
+                log.warning(
+                    "No nuclei show in the frames that were tried. If there are any, give cell_diameter."
+                )
             return _sized(detector, given or detector.settings.cell_diameter)
         least = _UNLIKE / 3 if skew > 1.5 else _DOUBTFUL if skew < 0 else _UNLIKE
     if best.merit < least and not given:
@@ -71,6 +75,15 @@ def suited(detector: Detector, movie: Movie, given: float | None, launcher: Laun
     diameter = given or round(best.found, 1)
     log.info("nuclei: about %.0f px across", diameter)
     return _sized(detector, diameter)
+
+
+def _telling(frames: np.ndarray) -> np.ndarray:
+    """From the start, middle and end of the movie, or from elsewhere where those hold only noise."""
+    for shares in ([1 / 6, 1 / 2, 5 / 6], [0, 1], [1 / 3, 2 / 3]):
+        chosen = frames[np.unique((np.array(shares) * len(frames)).astype(int).clip(max=len(frames) - 1))]
+        if not _is_noise(chosen - shading(chosen)):
+            break
+    return chosen
 
 
 def _sized(detector: Detector, diameter: float, **changes: Any) -> Detector:

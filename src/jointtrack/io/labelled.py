@@ -15,7 +15,7 @@ from jointtrack.io.masks import read_masks
 from jointtrack.io.stills import list_stills
 
 
-def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path]) -> dict[int, np.ndarray]:
+def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path | None]) -> dict[int, np.ndarray]:
     """The label images that hold a cell, by frame.
 
     Args:
@@ -24,14 +24,17 @@ def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path]) -> dic
         frame_files: The movie's, if it has one for each frame.
     """
     axes, length = "ZYX"[-len(movie.shape) :], len(movie.frames)
+    numberings = [{t: t for t in range(length)}]  # from the labels' numbers to frames
     if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
         files = list_stills(Path(source).expanduser())
-        images = dict(zip(_numbers(files), (read_masks(file, axes).frames[0] for file in files), strict=True))
-        firsts = _numbers(frame_files)[:1] if len(frame_files) > 1 else [0, 1]
+        numbers, numberings = _numbered(
+            files, {file: t for t, file in enumerate(frame_files) if file}, length
+        )
+        images = {n: read_masks(file, axes).frames[0] for n, file in zip(numbers, files, strict=True)}
     elif isinstance(source, Mapping):
-        images, firsts = {t: read_masks(image, axes).frames[0] for t, image in source.items()}, [0]
+        images = {t: read_masks(image, axes).frames[0] for t, image in source.items()}
     else:
-        images, firsts = dict(enumerate(read_masks(source).frames)), [0]
+        images = dict(enumerate(read_masks(source).frames))
         if len(images) != length:
             raise InputError(
                 f"The labels have {len(images)} frame(s), and the movie has {length}. Save them with the "
@@ -46,17 +49,32 @@ def read_labelled(source: Any, movie: Movie, frame_files: Sequence[Path]) -> dic
     images = {number: image for number, image in images.items() if image.any()}
     if not images:
         raise InputError("The labels are empty. Paint some cells, each with a number of its own.")
-    fitting = [first for first in firsts if all(number in range(first, first + length) for number in images)]
+    fitting = [frames for frames in numberings if frames.keys() >= images.keys()]
     if not fitting:
         raise InputError(
-            f"The labels are for frames {min(images)} to {max(images)}, but the movie has frames "
-            f"{firsts[0]} to {firsts[0] + length - 1}. Give the labels of this movie."
+            f"There are labels for frame {min(images.keys() - numberings[0].keys())}, which is not among the "
+            f"movie's frames {min(numberings[0])} to {max(numberings[0])}. Give the labels of this movie."
         )
-    # People count a stack's frames from 0 or from 1. The right way puts the outlines on the image's edges.
-    first = max(
-        fitting, key=lambda first: sum(_fit(movie.frames[n - first], images[n]) for n in list(images)[:5])
+    # The right way to count puts the outlines on the image's edges.
+    frames = max(
+        fitting, key=lambda frames: sum(_fit(movie.frames[frames[n]], images[n]) for n in list(images)[:5])
     )
-    return {number - first: images[number] for number in sorted(images)}
+    return {frames[number]: images[number] for number in sorted(images)}
+
+
+def _numbered(
+    files: list[Path], frames: dict[Path, int], length: int
+) -> tuple[list[int], list[dict[int, int]]]:
+    """A number for each label file, and the ways in which those may stand for frames."""
+    if not frames:  # people count a stack's frames from 0 or from 1
+        return _numbers(files), [{t + first: t for t in range(length)} for first in (0, 1)]
+    named = [
+        [t for frame, t in frames.items() if re.match(rf"{re.escape(frame.stem)}(?!\d)", file.stem)]
+        for file in files
+    ]
+    if all(named) and len({found[0] for found in named}) == len(files):  # as Cellpose names them
+        return [found[0] for found in named], [{t: t for t in range(length)}]
+    return _numbers(files), [dict(zip(_numbers(list(frames)), frames.values(), strict=True))]
 
 
 def _numbers(files: Sequence[Path]) -> list[int]:

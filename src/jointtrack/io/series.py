@@ -91,7 +91,9 @@ def open_series(files: Sequence[Path], open_file: Callable[[Path], Stored]) -> S
         image.array.dtype,
         lambda part: stack_images([frames[number] for number in part], middle),
     )
-    return replace(image, array=array, axes="T" + image.axes, digits=digits, files=files, notes=notes)
+    return replace(
+        image, array=array, axes="T" + image.axes, digits=digits, files=files, frame_files=frames, notes=notes
+    )
 
 
 def _open_channels(found: dict[str, list[Path]], open_file: Callable[[Path], Stored]) -> Stored:

@@ -42,6 +42,7 @@ class Stored:
         channels: Their names, if they have any.
         channels_in_names: Whether those come from the files' names, so that the user has them in view.
         files: The files and folders that the pixels come from.
+        frame_files: That of each frame, or None for a missing one, if there is a file per frame.
         notes: What the user should hear when the pixels are read.
     """
 
@@ -52,6 +53,7 @@ class Stored:
     channels: Sequence[str | None] = ()
     channels_in_names: bool = False
     files: Sequence[Path] = ()
+    frame_files: Sequence[Path | None] = ()
     notes: Sequence[str] = ()
 
 

@@ -35,7 +35,7 @@ _NEARLY_ALL = 0.85  # of the found cells' pixels; with more of them outlined, a 
 
 def labelled_sequence(movie: Any, labels: Any, data: DataSettings) -> Annotated:
     files, movie = (
-        open_movie(movie, data.axes, data.channel, data.pixel_size).stored.files,
+        open_movie(movie, data.axes, data.channel, data.pixel_size).stored.frame_files,
         read_training_movie(movie, data),
     )
     outlines = read_labelled(labels, movie, files)
