@@ -100,7 +100,9 @@ def _best(detector: Detector, frames: np.ndarray, given: float | None, launcher:
         surveys.append(survey := _survey(detector, frames, size, launcher))
         if survey.merit > _CLEAR and survey.agrees:
             return survey
-    best = max(surveys, key=lambda survey: survey.merit)
+    # Spots within a nucleus pass for small nuclei more easily than clusters do for large ones.
+    enough = 0.8 * max(survey.merit for survey in surveys)
+    best = max((survey for survey in surveys if survey.merit >= enough), key=lambda survey: survey.tried)
     return best if best.agrees else _survey(detector, frames, best.found, launcher)
 
 
