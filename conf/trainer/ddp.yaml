@@ -1,4 +1,4 @@
-# The detector on all GPUs. Spawned workers leave the rest of the run, and a sweep, to one process.
+# A network or a shape prior on all GPUs. Spawned workers leave the rest of the run, and a sweep, to one process.
 defaults:
   - default
   - _self_

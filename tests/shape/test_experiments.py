@@ -262,7 +262,7 @@ def test_image_past_the_limit_is_refused():
         ("train numbered -o new experiment=shapes", "data.binary=true"),
         ("train numbered -o new experiment=shapes data.binary=true shape.field=99", "smaller field"),
         ("train numbered -o new experiment=shapes data.binary=true init={run}", "init="),
-        ("train numbered -o new experiment=shapes trainer=ddp", "one device"),
+        ("train numbered -o new experiment=p9 trainer=ddp", "one device"),
         ("train numbered -o new experiment=shapes shape.latents=1", "shape.latents=1"),
     ],
 )

@@ -18,6 +18,10 @@ class Budget:
         counted = self.steps if self.steps is None or steps is None else steps
         return Budget(counted, now + fraction * (self.deadline - now), now)
 
+    def after(self, seconds: float) -> "Budget":
+        """As if it had started so many seconds earlier."""
+        return Budget(self.steps, self.deadline - seconds, self.start - seconds)
+
     def progress(self, step: int) -> float:
         """From 0 to 1."""
         if self.steps is not None:

@@ -1,17 +1,12 @@
 """The Lightning module that trains the detector, and the crops that it learns from."""
 
-import atexit
-import multiprocessing
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.data import IterableDataset
 
 from jointtrack.detect.detector import Detector
 from jointtrack.detect.images import compress
@@ -19,6 +14,7 @@ from jointtrack.training.augment import Augmentation
 from jointtrack.training.budget import Budget
 from jointtrack.training.muon import Muon
 from jointtrack.training.targets import DISTANCE, FOREGROUND, IMAGE, KNOWN
+from jointtrack.training.timed import Endless, Timed
 
 _DISTANCE_WEIGHT = 8.0
 _SHARE_AROUND_CELLS = 0.7
@@ -40,7 +36,7 @@ def _emptied(crop: Tensor, rng: np.random.Generator) -> Tensor:
     return crop
 
 
-class Crops(IterableDataset):
+class Crops(Endless):
     """Endless batches of crops, most of them around cells. Each batch has its own size, to be zoomed."""
 
     def __init__(self, examples: list[Tensor], side: int, batch_size: int, zoom: float, seed: int) -> None:
@@ -57,8 +53,7 @@ class Crops(IterableDataset):
         self.is_confluent = covered > _CONFLUENT * known
 
     def __iter__(self) -> Iterator[Tensor]:
-        rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
-        rng = np.random.default_rng([self.seed, rank])
+        rng = self.generator(self.seed)
         while True:
             size = np.multiply(self.shape, (1 + self.zoom) ** rng.uniform(-1, 1)).round().astype(int)
             frames = rng.choice(len(self.examples), self.batch_size, p=self.chance)
@@ -93,16 +88,13 @@ def overlay(image: Tensor, foreground: Tensor, distance: Tensor) -> Tensor:
     return torch.stack([grey + 0.4 * red, grey + 0.4 * green, grey]).clamp(0, 1)
 
 
-class DetectorTraining(pl.LightningModule):
-    steps: Tensor  # a buffer, so that it comes back from spawned workers
-
+class DetectorTraining(Timed):
     def __init__(
         self, detector: Detector, augment: Augmentation, crop: tuple[int, ...], lr: float, budget: Budget
     ) -> None:
-        super().__init__()
-        self.detector, self.augment, self.crop, self.lr, self.budget = detector, augment, crop, lr, budget
+        super().__init__(budget)
+        self.detector, self.augment, self.crop, self.lr = detector, augment, crop, lr
         self.automatic_optimization = False
-        self.register_buffer("steps", torch.tensor(0))
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         weights = list(self.detector.parameters())
@@ -113,35 +105,26 @@ class DetectorTraining(pl.LightningModule):
         ]
 
     def training_step(self, crops: Tensor) -> None:
-        step = self.trainer.fit_loop.total_batch_idx + 1
-        progress = self.trainer.strategy.broadcast(
-            self.budget.progress(step)
-        )  # all follow one process's clock
-        batch = self.augment(crops, self.crop, progress)
+        self.advance()
+        with torch.autocast(self.device.type, enabled=False):  # bfloat16 would round away dim cells
+            batch = self.augment(crops, self.crop, self.progress)
         losses = detector_losses(self.detector(batch[:, IMAGE, None]), batch)
-        self.log_dict({f"detector/{name}": value for name, value in losses.items()})
+        self.report({f"detector/{name}": value for name, value in losses.items()})
         self.zero_grad()
         self.manual_backward(losses["loss"])
-        self.steps += 1
         optimizers: Any = self.optimizers()
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = self.lr * min(step / 20, 1, (1.01 - progress) / 0.7)
+            optimizer.param_groups[0]["lr"] = self.lr * min(self.steps / 20, 1, (1.01 - self.progress) / 0.7)
             optimizer.step()
-        self.trainer.should_stop = progress >= 1
-
-    def on_fit_end(self) -> None:
-        if self.trainer.world_size > 1 and multiprocessing.parent_process():
-            # Gloo's threads can abort a finished worker while Python shuts down, which would fail the run.
-            atexit.register(os._exit, 0)
 
     def validation_step(self, example: Tensor, index: int) -> None:
         example = example.float()
         output = self.detector.tiled(example[IMAGE])
         loss = detector_losses(output[None], example[None])["loss"]
-        self.log("detector/held_back_loss", loss, batch_size=1, sync_dist=True)
+        self.report({"detector/held_back_loss": loss}, batch_size=1, sync_dist=True)
         board: Any = self.logger
         if board and index == 0:
             found = overlay(example[IMAGE], output[0].sigmoid(), output[1])
             wanted = overlay(example[IMAGE], example[FOREGROUND], example[DISTANCE].clamp(max=1))
             picture = torch.cat([found, wanted], dim=-1)
-            board.experiment.add_image("detector/found_and_wanted", picture, int(self.steps))
+            board.experiment.add_image("detector/found_and_wanted", picture, self.steps)

@@ -93,5 +93,6 @@ def train_detector(detector: Detector, run: Run, budget: Budget) -> int:
     )
     crops = Crops(training, side, wanted.batch_size, wanted.augmentation.zoom, run.settings.seed)
     module = DetectorTraining(detector.train(), wanted.augmentation, crops.shape, wanted.lr, budget.share(1))
-    run.fit(module, crops, held_back, **{"val_check_interval": _CHECK_EVERY, **run.settings.trainer})
-    return int(module.steps)
+    options = {"val_check_interval": _CHECK_EVERY, **run.settings.trainer}
+    run.fit(module, crops, held_back, checkpoints=run.checkpoints, **options)
+    return module.steps

@@ -11,17 +11,19 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.progress import watching
-from jointtrack.io.folder import growing, write_run
+from jointtrack.io.folder import write_run
 from jointtrack.joint.potentials import Potentials
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.stored import model_file
 from jointtrack.training.budget import Budget
+from jointtrack.training.checkpoints import training_folder
 from jointtrack.training.confidence_stage import held_back_scores, learn_confidence
 from jointtrack.training.data import load_sequences
 from jointtrack.training.detector_stage import prepare_detector, train_detector
 from jointtrack.training.labelled import labelled_sequence, learn_from_labels
 from jointtrack.training.potentials_stage import learn_by_loss_decrease, learn_cuts, learn_terms
+from jointtrack.training.sampler_log import log_sampler
 from jointtrack.training.sequences import longest_step
 from jointtrack.training.settings import TrainingSettings
 from jointtrack.training.stage import Run
@@ -49,7 +51,7 @@ def train(
     if settings.learner.for_masks and (data.root or settings.learner.steps):
         raise InputError("learner.for_masks needs exact masks, from data.simulated, and learner.steps=0.")
     device, recorder = choose_device(settings.device), Recorder()
-    with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
+    with training_folder(settings) as (folder, checkpoints):
         with recorder.stage("read"):
             sequences = (
                 load_sequences(data, settings.seed)
@@ -57,7 +59,7 @@ def train(
                 else [labelled_sequence(movie, labels, data)]
             )
         logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
-        run = Run(settings, sequences, device, folder, logger)
+        run = Run(settings, sequences, device, folder, logger, checkpoints)
         timed = watching("training", lambda: budget.progress(0)) if budget.steps is None else nullcontext()
         with timed, torch.random.fork_rng([]):
             torch.manual_seed(settings.seed)
@@ -106,4 +108,6 @@ def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
     with recorder.stage("validation"):
         held_back = [part for part in parts if part.is_held_back]
         model.record["held_back"] = held_back_scores(model, held_back, run)
+        if parts:
+            log_sampler(model, (held_back or parts)[0], run)
     return model

@@ -14,6 +14,7 @@ from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
 from jointtrack.sampling.kernel import Launcher
+from jointtrack.training.checkpoints import Checkpoints
 from jointtrack.training.fitting import fit
 from jointtrack.training.matching import Window
 from jointtrack.training.sequences import Annotated
@@ -29,6 +30,7 @@ class Run:
     device: torch.device
     folder: Path | None
     logger: TensorBoardLogger | None
+    checkpoints: Checkpoints | None = None
 
     def tracking(self, model: Model, border: int = 0, feedback: bool = True) -> Tracking:
         settings = self.settings

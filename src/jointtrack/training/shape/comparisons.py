@@ -92,7 +92,8 @@ def network_rows(
             network = ScoreNetwork(labels, settings.widths, [settings.side] * 2)
             training = NetworkTraining(network, settings, run.budget(0.35))
             batches = Batches(torch.stack(large.seen[:count]), settings.batch_size)
-            fit(training, batches, device=run.device, logger=run.logger(name), **run.settings.trainer)
+            options = {**run.settings.trainer, "checkpoints": run.checkpoints}
+            fit(training, batches, device=run.device, logger=run.logger(name), **options)
             run.steps[name] = training.steps
             with torch.no_grad():
                 unseen = torch.stack(large.unseen).to(run.device).split(_BATCH)

@@ -12,6 +12,7 @@ from jointtrack.shape.prior import ShapePrior
 from jointtrack.shape.sampler import gibbs, sample
 from jointtrack.training.budget import Budget
 from jointtrack.training.shape.settings import LearnerName, LearnerSettings, Start
+from jointtrack.training.timed import Timed
 
 _PATCHES = 8000
 _PATCH_PSEUDOCOUNT, _ATLAS_PSEUDOCOUNT = 1.0, 0.05
@@ -48,28 +49,23 @@ class NaiveBayes(pl.LightningModule):
             start_atlases(self.prior, self.mixtures["atlases"], self.settings.smoothing)
 
 
-class GradientLearner(pl.LightningModule):
+class GradientLearner(Timed):
     """Gradient ascent on the objectives that a subclass makes of each batch.
 
     Attributes:
-        steps: Of the optimiser.
         work: Pixels that have gone through a convolution, or through its gradient.
     """
 
+    tolerates_rounding = False  # the gradient is a small difference of large sums
+
     def __init__(self, prior: ShapePrior, settings: LearnerSettings, budget: Budget) -> None:
-        super().__init__()
-        self.prior, self.settings, self.budget = prior, settings, budget
-        self.steps = self.work = 0
+        super().__init__(budget, settings.steps)
+        self.prior, self.settings, self.work = prior, settings, 0
         self.automatic_optimization = False
 
     def objectives(self, labels: Tensor) -> Iterator[Tensor]:
         """One for each step on this batch, per image."""
         raise NotImplementedError
-
-    @property
-    def progress(self) -> float:
-        """Towards the number of steps, or the deadline if that comes first."""
-        return max(self.steps / self.settings.steps, self.budget.progress(self.steps))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         if self.settings.optimizer == "sgd":
@@ -85,11 +81,10 @@ class GradientLearner(pl.LightningModule):
             decay = min(1.0, (1 - self.progress) / self.settings.decay) if self.settings.decay else 1.0
             optimizer.param_groups[0]["lr"] = self.settings.lr * decay
             optimizer.step()
-            self.steps += 1
+            self.advance()
             if self.logger:
                 self._report(per_pixel.detach())
             if self.progress >= 1:
-                self.trainer.should_stop = True
                 break
 
     def _report(self, objective: Tensor) -> None:

@@ -8,7 +8,6 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
-from torch.utils.data import IterableDataset
 
 from jointtrack.core.errors import InputError
 from jointtrack.shape.prior import ShapePrior
@@ -18,13 +17,16 @@ from jointtrack.training.fitting import fit
 from jointtrack.training.shape.learners import LEARNERS, GradientLearner, NaiveBayes
 from jointtrack.training.shape.pictures import field_sheet, label_sheet
 from jointtrack.training.shape.settings import LearnerSettings, Start
+from jointtrack.training.timed import Endless
 
 _NOISE = 0.1  # the deviation of a random start
 _PICTURES, _PICTURE_SWEEPS = 4, 100
 
 
-class Batches(IterableDataset):
+class Batches(Endless):
     """Endless random batches of the rows of a tensor."""
+
+    examples: Tensor
 
     def __init__(self, examples: Tensor, size: int) -> None:
         self.examples, self.size = examples, size
@@ -41,7 +43,7 @@ class Pictures(pl.Callback):
         self.grid, self.shown = grid, 0
 
     def on_train_batch_end(self, trainer: pl.Trainer, learner: Any, *_: Any) -> None:
-        if (due := int(learner.progress * _PICTURES)) > self.shown:
+        if (due := int(learner.progress * _PICTURES)) > self.shown and trainer.is_global_zero:
             self.shown, board = due, learner.logger.experiment
             generator = torch.Generator(learner.device).manual_seed(0)  # watching must not change the run
             samples = sample(learner.prior, 2, self.grid, _PICTURE_SWEEPS, generator)
@@ -78,7 +80,7 @@ def learn(
 
     Args:
         labels: Shape (examples, *grid).
-        trainer: Arguments of Lightning's Trainer.
+        trainer: Further arguments of `fit`.
     """
     _check(prior, labels)
     settings = settings or LearnerSettings()

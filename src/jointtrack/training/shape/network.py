@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import pytorch_lightning as pl
 import torch
 from annotated_types import MinLen
 from torch import Tensor
@@ -15,6 +14,7 @@ from jointtrack.shape.features import standardised
 from jointtrack.training.budget import Budget
 from jointtrack.training.muon import Muon
 from jointtrack.training.shape.settings import Batch, Side
+from jointtrack.training.timed import Timed
 
 _WARP, _SHIFT, _BEND = 0.08, 0.1, 0.4  # deviations of the affine map and of the grey scale's curvature
 
@@ -39,10 +39,10 @@ def augmented(batch: Tensor) -> tuple[Tensor, Tensor]:
     return images + _BEND * torch.randn_like(images[:, :1, :1]) * functional.softplus(images), warped[:, 1:]
 
 
-class NetworkTraining(pl.LightningModule):
+class NetworkTraining(Timed):
     def __init__(self, network: ScoreNetwork, settings: NetworkSettings, budget: Budget) -> None:
-        super().__init__()
-        self.network, self.settings, self.budget, self.steps = network, settings, budget, 0
+        super().__init__(budget, settings.steps)
+        self.network, self.settings = network, settings
         self.automatic_optimization = False
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
@@ -56,15 +56,13 @@ class NetworkTraining(pl.LightningModule):
     def training_step(self, batch: Tensor) -> None:
         images, shares = augmented(batch)
         loss = functional.cross_entropy(self.network(images), shares)
-        self.log("network/loss", loss)
+        self.report({"network/loss": loss})
         self.zero_grad()
         self.manual_backward(loss)
-        self.steps += 1
-        progress = max(self.steps / self.settings.steps, self.budget.progress(self.steps))
+        self.advance()
         optimizers: Any = self.optimizers()
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = self.settings.lr * min(
-                self.steps / 20, 1, (1.01 - progress) / 0.7
+                self.steps / 20, 1, (1.01 - self.progress) / 0.7
             )
             optimizer.step()
-        self.trainer.should_stop = progress >= 1

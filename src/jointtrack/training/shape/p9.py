@@ -126,6 +126,8 @@ class Race:
 def study(run: Run, settings: P9Settings) -> ShapeModel:
     if settings.init or settings.shape.atlases or not settings.learner.steps:
         raise InputError("p9 compares learners from a random start. Give steps, but no init and no atlases.")
+    if settings.trainer.get("devices", 1) != 1:
+        raise InputError("p9 compares the work of learners on one device. Use trainer=default.")
     factors, shown = settings.data.factors, []
     scores: dict[str, float] = {}
     figure = Figure(figsize=(4.6 * len(factors), 3.6), layout="constrained")

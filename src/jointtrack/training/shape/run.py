@@ -18,6 +18,7 @@ from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.shape_model import ShapeModel
 from jointtrack.shape import Appearance, ShapePrior
 from jointtrack.training.budget import Budget
+from jointtrack.training.checkpoints import Checkpoints
 from jointtrack.training.shape.learning import initialise, learn
 from jointtrack.training.shape.settings import AppearanceSettings, LearnerSettings, Settings, ShapeSettings
 
@@ -35,6 +36,7 @@ class Run:
     device: torch.device
     folder: Path | None
     deadline: float
+    checkpoints: Checkpoints | None = None
     recorder: Recorder = field(default_factory=Recorder)
     steps: dict[str, int] = field(default_factory=dict)
     details: dict[str, object] = field(default_factory=dict)
@@ -75,9 +77,9 @@ class Run:
             _take_over(prior, init)
         else:
             initialise(prior, labels, settings.start, logger)
-        learner = learn(
-            prior, labels, settings, logger, self.budget(share), callbacks, **self.settings.trainer
-        )
+        # No checkpoint holds what the callbacks have seen.
+        options = {**self.settings.trainer, "checkpoints": None if callbacks else self.checkpoints}
+        learner = learn(prior, labels, settings, logger, self.budget(share), callbacks, **options)
         if name:
             self.steps[name] = learner.steps
 

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
 import torch
 
 from jointtrack.core.backend import choose_device
-from jointtrack.core.errors import InputError
-from jointtrack.io.folder import growing, write_run
+from jointtrack.io.folder import write_run
 from jointtrack.pipeline.shape_model import ShapeModel
+from jointtrack.training.checkpoints import training_folder
 from jointtrack.training.shape import cells, p9, regions
 from jointtrack.training.shape.run import Run
 from jointtrack.training.shape.settings import Settings
@@ -27,15 +26,13 @@ STUDIES: dict[str | None, tuple[type[Settings], Study]] = {
 
 def train(settings: Settings, study: Study, started: float) -> ShapeModel:
     """`minutes` count from `started`, on `time.monotonic`."""
-    if settings.trainer.get("devices", 1) != 1:
-        raise InputError("A shape prior learns on one device. Use trainer=default.")
     deadline = math.inf if settings.steps else started + 60 * settings.minutes
     settings = replace(
         settings, learner=replace(settings.learner, steps=settings.steps or settings.learner.steps)
     )
     device = choose_device(settings.device)
-    with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
-        run = Run(settings, device, folder, deadline)
+    with training_folder(settings) as (folder, checkpoints):
+        run = Run(settings, device, folder, deadline, checkpoints)
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.manual_seed(settings.seed)
             model = study(run, settings).to(torch.device("cpu"))
