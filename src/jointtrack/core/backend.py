@@ -1,5 +1,6 @@
 """Where arrays live: NumPy and SciPy on the CPU, CuPy on a GPU."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -26,6 +27,19 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda":
         raise InputError(f"device=cuda cannot be used: {obstacle}. Use device=cpu.")
     return torch.device("cpu")
+
+
+def free_memory(device: torch.device) -> int | None:
+    """The bytes that PyTorch can still use on a GPU, its own cache included. None on the host."""
+    if device.type != "cuda":
+        return None
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager:
+    """For prediction, in this thread. float16 rounds a logit far less than storing it in a byte does."""
+    return torch.autocast("cuda", torch.float16) if device.type == "cuda" else nullcontext()
 
 
 @dataclass(frozen=True)

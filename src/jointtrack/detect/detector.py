@@ -3,6 +3,8 @@
 import copy
 import itertools
 import math
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jointtrack.core.backend import free_memory, mixed_precision
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.threads import map_threads
@@ -25,6 +28,9 @@ from jointtrack.sampling.kernel import Launcher
 
 _LAYOUTS = {2: torch.channels_last, 3: torch.channels_last_3d}
 _TILE_PIXELS = {2: 2**20, 3: 2**23}  # without the overlap, which would be most of a smaller volume
+_GPU_SHARE = 0.5  # of the free memory; the rest is for cuDNN and for other jobs
+_BYTES_PER_VALUE = 16  # a few layers are alive at once
+_MOST_VALUES = 2**31  # in a layer, for cuDNN
 
 
 @dataclass(frozen=True)
@@ -87,11 +93,19 @@ class Detector(nn.Module):
         shape = images.shape[2:]
         padding = [amount for n in reversed(shape) for amount in (0, -n % self.network.stride)]
         output = self.network(functional.pad(compress(images), padding))
-        return output[(..., *map(slice, shape))]
+        return output[(..., *map(slice, shape))].float()
+
+    def room(self, device: torch.device) -> tuple[int, int]:
+        """The most pixels in a tile, and in a batch of frames. The host is fastest with one frame at a time."""
+        if (free := free_memory(device)) is None:
+            return _TILE_PIXELS[self.settings.ndim], 1
+        widest = max(getattr(layer, "out_channels", 1) for layer in self.network.modules())
+        pixels = int(min(_GPU_SHARE * free / _BYTES_PER_VALUE, _MOST_VALUES) / widest)
+        return max(pixels, 1), pixels
 
     def tiled(self, image: Tensor, tile_pixels: int | None = None) -> Tensor:
         """The output for one frame, shape (2, *space), computed in overlapping tiles to bound memory."""
-        tile_pixels = tile_pixels or _TILE_PIXELS[image.ndim]
+        tile_pixels = tile_pixels or self.room(image.device)[0]
         if image.numel() <= tile_pixels:
             return self(image[None, None])[0]
         stride = self.network.stride
@@ -117,18 +131,23 @@ class Detector(nn.Module):
         frames = range(len(movie.frames)) if window is None else window
         brightness = self.settings.brightness(movie)
         stored = np.empty((3, len(frames), *shape), np.uint8)
+        tile_pixels, batch_pixels = self.room(device)
+        size = max(batch_pixels // math.prod(shape), 1)
+        turn = threading.Lock() if device.type == "cuda" else nullcontext()  # a GPU has room for one batch
 
         def predict(row: int) -> None:
-            image = brightness.frame(frames[row], shape, device)
-            logit, distance = fast.tiled(image)
-            if (pixels := movie.frames[frames[row]]).min() == pixels.max():  # dropped or saturated
-                logit = torch.full_like(logit, -LOGIT_RANGE)
-            foreground = quantise((logit + LOGIT_RANGE) / LOGIT_STEP)
-            stored[:, row] = torch.stack(
-                [foreground, quantise(255 * distance), brightness_levels(image)]
-            ).cpu()
+            batch = frames[row : row + size]
+            images = torch.stack([brightness.frame(t, shape, device) for t in batch])
+            with turn, mixed_precision(device):
+                output = fast(images[:, None]) if size > 1 else fast.tiled(images[0], tile_pixels)[None]
+            foreground = quantise((output[:, 0] + LOGIT_RANGE) / LOGIT_STEP)
+            levels = [foreground, quantise(255 * output[:, 1]), brightness_levels(images)]
+            stored[:, row : row + size] = torch.stack(levels).cpu()
+            for at, t in enumerate(batch, row):
+                if (pixels := movie.frames[t]).min() == pixels.max():  # dropped or saturated
+                    stored[0, at] = 0
 
-        map_threads(predict, range(len(frames)), "frames")
+        map_threads(predict, range(0, len(frames), size), "frames")
         return self.wrap(stored, movie)
 
     def candidates(self, maps: Maps, launcher: Launcher) -> Candidates:
