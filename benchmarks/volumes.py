@@ -77,7 +77,9 @@ def embryos(data: Path, work: Path) -> Iterator[dict[str, Any]]:
 
     model = trained(work / "embryos", train)
     for embryo in SCORED_EMBRYOS:
-        found = jointtrack.segment(stacks(data, "images", embryo), model, axes="TZYX", pixel_size=EMBRYO_VOXEL)
+        found = jointtrack.segment(
+            stacks(data, "images", embryo), model, axes="TZYX", pixel_size=EMBRYO_VOXEL
+        )
         outlines, nuclei = unlinked(stacks(data, "instances", embryo))
         frames = dict(enumerate(outlines))
         scores = score(*unlinked(found), Truth(nuclei, frames, frames, {}))

@@ -94,7 +94,12 @@ def test_multirun_gives_each_job_a_folder(here):
     python(ROOT / "track.py", "-m", "input=movie.tif", "output=sweep", "border=0,30")
 
     assert [config_of(here / "sweep" / job)["border"] for job in "01"] == [0, 30]
-    assert sorted(path.name for path in (here / "sweep").iterdir()) == ["0", "1", "multirun.yaml", "scores.csv"]
+    assert sorted(path.name for path in (here / "sweep").iterdir()) == [
+        "0",
+        "1",
+        "multirun.yaml",
+        "scores.csv",
+    ]
 
 
 def test_both_front_ends_write_the_same_result(run, here, snapshot):

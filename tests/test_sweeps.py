@@ -42,7 +42,10 @@ def test_submitit_runs_a_sweep_and_the_table_has_its_scores(data, tmp_path):
 
     table = sweep(tmp_path, "-m", *given, "divisions=true,false", "hydra/launcher=local")
 
-    assert list(table.columns[:3]) == ["job", "divisions", "TRA"] and list(table["divisions"]) == [True, False]
+    assert list(table.columns[:3]) == ["job", "divisions", "TRA"] and list(table["divisions"]) == [
+        True,
+        False,
+    ]
     assert table["TRA"][0] == 1 > table["TRA"][1] and (table["seconds"] > 0).all()
 
 

@@ -42,7 +42,9 @@ def kinds(data, tmp_path_factory):
 def train(kind, output, **more):
     root, options, _ = kind
     trainer = {"log_every_n_steps": 1, **more.pop("trainer", {})}
-    return jointtrack.train(root, output=output, device="cpu", **{"steps": 8, **options, **more}, trainer=trainer)
+    return jointtrack.train(
+        root, output=output, device="cpu", **{"steps": 8, **options, **more}, trainer=trainer
+    )
 
 
 def curve(kind, output):
@@ -60,7 +62,9 @@ def steps_of(model):
 def quick_workers(monkeypatch):
     """Spawned as ever, but from a server that has done the imports."""
     server = multiprocessing.get_context("forkserver")
-    server.set_forkserver_preload([f"jointtrack.training.{name}" for name in ("run", "particles.run", "shape.run")])
+    server.set_forkserver_preload(
+        [f"jointtrack.training.{name}" for name in ("run", "particles.run", "shape.run")]
+    )
     monkeypatch.setitem(multiprocessing.context._concrete_contexts, "spawn", server)
 
 
@@ -158,5 +162,7 @@ def test_the_detector_learns_in_mixed_precision(kinds, tmp_path):
     for precision in ("bf16-mixed", "32-true"):
         train(kinds["joint"], tmp_path / precision, steps=2, trainer={"precision": precision})
 
-    mixed, full = ([event.value for event in curve(kinds["joint"], run)] for run in sorted(tmp_path.iterdir()))
+    mixed, full = (
+        [event.value for event in curve(kinds["joint"], run)] for run in sorted(tmp_path.iterdir())
+    )
     assert mixed != full and mixed == pytest.approx(full, rel=0.1)

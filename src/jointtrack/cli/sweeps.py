@@ -35,7 +35,9 @@ def movies(pattern: Any) -> str:
         raise InputError(f"No movie matches movies={pattern}. Give a pattern such as 'plate/*.tif'.")
     name, count = Counter(name_of(path).casefold() for path in paths).most_common(1)[0]
     if count > 1:
-        raise InputError(f"Two movies have the same name, {name}, and would share a folder. Track them apart.")
+        raise InputError(
+            f"Two movies have the same name, {name}, and would share a folder. Track them apart."
+        )
     if odd := [path for path in paths if "${" in path]:
         raise InputError(f"Hydra would read the name {odd[0]} as a formula. Use 'jointtrack track' for it.")
     return ",".join(QuotedString(path, Quote.single).with_quotes() for path in paths)

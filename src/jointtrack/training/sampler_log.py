@@ -28,4 +28,7 @@ def _sweeps(tracker: JointTracker) -> Iterator[dict[str, float]]:
         before = chain.accepted.copy()
         chain.sweep(rule, temperature)
         moves = (chain.accepted - before)[Move.NO_CHANGE + 1 :].sum()
-        yield {"sampler/energy": chain.energy, "sampler/acceptance": moves / max(len(chain.problem.places), 1)}
+        yield {
+            "sampler/energy": chain.energy,
+            "sampler/acceptance": moves / max(len(chain.problem.places), 1),
+        }

@@ -1,7 +1,6 @@
 """A whole training run of the particle tracker."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from jointtrack.analysis.particle_scores import particle_scores
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
-from jointtrack.io.folder import growing, write_run
+from jointtrack.io.folder import write_run
 from jointtrack.particles.model import Weights
 from jointtrack.particles.network import SpotNetwork
 from jointtrack.particles.potentials import Problem
@@ -22,6 +21,7 @@ from jointtrack.pipeline.particles import Source, look_of, of_movie
 from jointtrack.pipeline.record import Recorder
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.budget import Budget
+from jointtrack.training.checkpoints import Checkpoints, training_folder
 from jointtrack.training.fitting import fit
 from jointtrack.training.particles.choices import Choices, Judge
 from jointtrack.training.particles.data import Clip, load_clips
@@ -63,7 +63,7 @@ class _Run:
             for name in ("alpha", "beta", "JSC")
         }
 
-    def train_network(self, model: ParticleModel, budget: Budget) -> None:
+    def train_network(self, model: ParticleModel, budget: Budget, checkpoints: Checkpoints | None) -> None:
         settings, dimensions = self.settings, {len(clip.movie.shape) for clip in self.seen + self.held_back}
         network = model.network = model.network or SpotNetwork(min(dimensions), settings.detector.widths)
         if dimensions != {network.ndim}:
@@ -73,8 +73,15 @@ class _Run:
         network.prior.fill_(math.log(share))
         training = NetworkTraining(network, settings.detector.lr, budget)
         crops = Crops(movies, settings.detector, settings.seed)
-        fit(training, crops, device=self.device, logger=self.logger, **settings.trainer)
-        model.record["detector_steps"] = int(training.steps)
+        fit(
+            training,
+            crops,
+            device=self.device,
+            logger=self.logger,
+            checkpoints=checkpoints,
+            **settings.trainer,
+        )
+        model.record["detector_steps"] = training.steps
 
     def choose_score(self, model: ParticleModel) -> list[_Posed]:
         """Prefer the network only if it beats the matched filter. Returns the held-back clips."""
@@ -114,17 +121,14 @@ def train(settings: TrainingSettings, started: float) -> ParticleModel:
     """`minutes` count from `started`, on `time.monotonic`."""
     budget, recorder = Budget(settings.steps, started + 60 * settings.minutes), Recorder()
     model = ParticleModel.load(settings.init) if settings.init else ParticleModel()
-    with (
-        growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder,
-        torch.random.fork_rng([]),
-    ):
+    with training_folder(settings) as (folder, checkpoints), torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
         logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
         with recorder.stage("read"):
             run = _Run(settings, logger)
         if "detector" in settings.stages:
             with recorder.stage("detector"):
-                run.train_network(model, budget.share(_NETWORK))
+                run.train_network(model, budget.share(_NETWORK), checkpoints)
         with recorder.stage("spots"):
             held_back = run.choose_score(model)
         if "potentials" in settings.stages:
