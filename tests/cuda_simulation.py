@@ -1,6 +1,7 @@
 """Run by test_cuda.py with NUMBA_ENABLE_CUDASIM=1, which numba reads only when it is imported."""
 
 import threading
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from numba import cuda
 from numba.cuda.simulator.kernel import BlockThread, _get_kernel_context
 
 from jointtrack.detect.flood import flood, minima
+from jointtrack.detect.forest import Forest
 from jointtrack.detect.maps import Maps
 from jointtrack.detect.outline import draw_cells
 from jointtrack.detect.partition import partition
@@ -88,6 +90,16 @@ def particle_outcomes(launcher):
     return {"tally": problem.tally(), "samples": samples, "decoded": decoded}
 
 
+def votes(launcher):
+    """The forest's buffers stay on the host, so it is handed the launcher that their device would give."""
+    trees, generator = Forest(features=3, classes=2, trees=2, depth=2), torch.Generator().manual_seed(0)
+    trees.asked.random_(3, generator=generator)
+    for values in (trees.limits, trees.leaves):
+        values.uniform_(generator=generator)
+    with patch("jointtrack.detect.forest.Launcher", lambda _: launcher):
+        return trees(torch.rand(3, 130, generator=generator)).numpy()
+
+
 def outcomes(launcher):
     """Of every kernel, on three frames of two overlapping discs."""
     t, y, x = np.indices((3, 10, 18))
@@ -104,6 +116,7 @@ def outcomes(launcher):
     steps = flood(-depth[0], minima(-depth[0]), 2, (3, 40), launcher)
     return {
         **particle_outcomes(launcher),
+        "votes": votes(launcher),
         **{f"flood {name}": steps[name] for name in steps.dtype.names},
         "masks": draw_cells(candidates, cells, around, (15, 27), 0.5, 1).paint(np.arange(9), launcher),
         **{name: candidates.sums[name] for name in candidates.sums.dtype.names},

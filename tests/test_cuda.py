@@ -21,6 +21,7 @@ import jointtrack
 from jointtrack.config import check, compose
 from jointtrack.core.movie import Movie
 from jointtrack.detect.detector import Detector, DetectorSettings
+from jointtrack.detect.filters import responses
 from jointtrack.detect.forest import Forest
 from jointtrack.detect.given import given_candidates
 from jointtrack.detect.images import Brightness, brightness_levels
@@ -30,7 +31,11 @@ from jointtrack.joint.features import Appearance
 from jointtrack.joint.potentials import ALONE, CUTS, KINDS, Potentials
 from jointtrack.particles.network import SpotNetwork
 from jointtrack.particles.significance import correlate, smooth
+from jointtrack.pipeline.model import BUNDLED
 from jointtrack.sampling.kernel import Kernel, Launcher
+from jointtrack.shape.prior import ShapePrior
+from jointtrack.shape.sampler import gibbs, sample
+from jointtrack.shape.segmentation import segment
 from jointtrack.simulate.cells import simulate
 from jointtrack.simulate.particles import Recording, simulate_particles
 from jointtrack.training.detector import detector_losses, overlay
@@ -177,6 +182,75 @@ def test_score_maps_of_spots_stay_on_their_device(shape):
         ratios = network(correlate(smooth(frames, 2.0), [1.0] * network.ndim))
 
     assert ratios.is_meta and ratios.shape == shape
+
+
+@pytest.mark.parametrize("shape", [(21, 18), (6, 21, 18)])
+def test_the_pixel_forests_filters_stay_on_their_device(shape):
+    with OneDevice():
+        found = responses(torch.empty(shape, device=META), [0.1, 0.3], [0.1] * len(shape))
+
+    assert found.is_meta and found.shape[-len(shape) :] == shape
+
+
+@pytest.mark.parametrize(("grid", "atlases"), [((8, 8), 2), ((8, 8), 0), ((4, 6, 6), 0)])
+def test_the_shape_prior_samples_and_learns_on_its_device(grid, atlases):
+    prior = ShapePrior(3, 4, [3] * len(grid), atlases, grid).to(META)
+
+    with OneDevice():
+        labels = sample(prior, 2, grid, sweeps=1)
+        marginals = gibbs(prior, labels, 1, torch.empty(2, 3, *grid, device=META), counted=1).marginals
+        (
+            prior.pseudolikelihood(labels, prior.draw_hidden(labels)) + prior.log_weight(labels)
+        ).sum().backward()
+
+    assert marginals.is_meta and prior.fields.grad.is_meta
+
+
+def test_the_lean_network_takes_a_batch_on_its_device():
+    fast = meta_detector("unet", 2).lean()
+
+    with OneDevice(), torch.no_grad():
+        assert fast(torch.empty(3, 1, 40, 50, device=META)).shape == (3, 2, 40, 50)
+
+
+def test_batches_and_tiles_follow_the_free_memory(scene, monkeypatch):
+    detector, shapes = jointtrack.Model.load(BUNDLED).detector, []
+    monkeypatch.setattr("jointtrack.detect.lean.pays_off", lambda _: False)  # as on a GPU
+    detector.register_forward_pre_hook(lambda _, given: shapes.append(given[0].shape))
+
+    def maps(free):
+        monkeypatch.setattr("jointtrack.detect.detector.free_memory", lambda _: free)
+        shapes.clear()
+        return np.stack(detector.maps(scene[0], range(1, 8)).layers).astype(int), [s[0] for s in shapes]
+
+    (single, one), (whole, all_at_once), (parted, some), (_, tiles) = map(maps, [None, 2**33, 2**26, 2**20])
+
+    assert one == [1] * 7 and all_at_once == [7] and sum(some) == 7 > len(some) > 1
+    assert len(tiles) > 7 and set(tiles) == {1}
+    assert max(np.abs(whole - single).max(), np.abs(parted - single).max()) <= 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tracker", ["joint", "conservation"])
+def test_gpu_and_cpu_agree_in_tra(tracker):
+    movie, truth = simulate("crowded")  # so many cells that one error is a small part of the margin
+
+    on_gpu, on_cpu = (
+        jointtrack.track(movie, truth=truth, tracker=tracker, device=d) for d in ("cuda", "cpu")
+    )
+
+    assert on_gpu.scores["TRA"] == pytest.approx(on_cpu.scores["TRA"], abs=0.002)
+
+
+@pytest.mark.gpu
+def test_gpu_samples_a_shape_prior_like_the_cpu():
+    torch.manual_seed(0)
+    prior, scores = ShapePrior(3, 4, 3), torch.randn(1, 3, 8, 8)
+    torch.nn.init.normal_(prior.fields, std=0.2)
+
+    on_gpu, on_cpu = (segment(prior.to(d), scores, sweeps=200, chains=16).marginals for d in ("cuda", "cpu"))
+
+    assert torch.allclose(on_gpu.cpu(), on_cpu, atol=0.05)
 
 
 @pytest.mark.gpu

@@ -60,6 +60,7 @@ def test_partly_outlined_frames_teach_a_model_that_tracks_another_movie(data, tr
 def test_tensorboard_has_losses_overlays_and_scores_beside_the_hyperparameters(trained):
     events = EventAccumulator(str(trained / "tensorboard")).Reload()
     wanted = {"detector/loss", "logistic/link", "potentials/held_back_loss", "held_back/TRA", "held_back/SEG"}
+    wanted |= {"detector/held_back_loss", "sampler/energy", "sampler/acceptance"}
     assert wanted <= set(events.Tags()["scalars"])
     assert events.Tags()["images"] == ["detector/found_and_wanted"]
     hyperparameters = b"".join(events.PluginTagToContent("hparams").values())

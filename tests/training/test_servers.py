@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import time
 
 import imageio.v3 as imageio
 import numpy as np
@@ -15,7 +16,9 @@ import jointtrack
 from jointtrack import InputError
 from jointtrack.pipeline.model import BUNDLED
 from jointtrack.training.budget import Budget
-from jointtrack.training.timed import Endless, Timed
+from jointtrack.training.detector import Crops
+from jointtrack.training.shape.learning import Batches
+from jointtrack.training.timed import Timed
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +39,7 @@ def kinds(data, tmp_path_factory):
         "joint": (data, joint, "detector/loss"),
         "particles": (None, particles | {f"data.{k}": v for k, v in spots.items()}, "detector/loss"),
         "shape": (discs, {"experiment": "shapes", "shape": shape}, "learner/objective"),
+        "pcd": (discs, {"experiment": "shapes", "learner": "pcd", "shape": shape}, "learner/objective"),
     }
 
 
@@ -68,7 +72,7 @@ def quick_workers(monkeypatch):
     monkeypatch.setitem(multiprocessing.context._concrete_contexts, "spawn", server)
 
 
-@pytest.mark.parametrize("name", ["joint", "particles", "shape"])
+@pytest.mark.parametrize("name", ["joint", "particles", "shape", "pcd"])
 def test_two_processes_train_one_model_and_log_once(name, kinds, tmp_path, quick_workers):
     model = train(kinds[name], tmp_path / "run", trainer={"devices": 2, "strategy": "ddp_spawn"})
 
@@ -115,8 +119,6 @@ def test_the_same_command_resumes_a_stopped_run(name, kinds, tmp_path, monkeypat
 
 def test_a_resumed_run_has_the_weights_and_momentum_of_an_unbroken_one(kinds, tmp_path, monkeypatch):
     """With the same batch at every step, since a resumed run draws others."""
-    from jointtrack.training.detector import Crops
-
     batch = torch.rand(2, 4, 32, 32, generator=torch.Generator().manual_seed(0))
     monkeypatch.setattr(Crops, "__iter__", lambda _: itertools.repeat(batch))
     monkeypatch.setattr("jointtrack.training.augment.Augmentation.__call__", lambda *_: batch)
@@ -150,8 +152,7 @@ def test_a_checkpoint_is_never_run_nor_used_for_other_settings(kinds, tmp_path, 
 
 
 def test_a_resumed_budget_counts_the_time_already_spent_and_draws_new_batches():
-    fresh, data = Budget(None, 0).share(0), Endless()
-    budget = Budget(None, fresh.start + 1000, fresh.start).after(600)
+    budget, data = Budget(None, time.monotonic() + 1000).after(600), Batches(torch.zeros(1), 1)
     first = data.generator(0).random()
     data.first_step = 7
 

@@ -96,7 +96,7 @@ class Detector(nn.Module):
         return output[(..., *map(slice, shape))].float()
 
     def room(self, device: torch.device) -> tuple[int, int]:
-        """The most pixels in a tile, and in a batch of frames. The host is fastest with one frame at a time."""
+        """The most pixels in a tile, and in a batch of frames. The host takes one frame at a time."""
         if (free := free_memory(device)) is None:
             return _TILE_PIXELS[self.settings.ndim], 1
         widest = max(getattr(layer, "out_channels", 1) for layer in self.network.modules())
