@@ -215,15 +215,16 @@ def test_the_lean_network_takes_a_batch_on_its_device():
 
 def test_batches_and_tiles_follow_the_free_memory(scene, monkeypatch):
     detector, shapes = jointtrack.Model.load(BUNDLED).detector, []
+    movie = Movie(np.tile(scene[0].frames, (1, 2, 2)))
     monkeypatch.setattr("jointtrack.detect.lean.pays_off", lambda _: False)  # as on a GPU
     detector.register_forward_pre_hook(lambda _, given: shapes.append(given[0].shape))
 
     def maps(free):
         monkeypatch.setattr("jointtrack.detect.detector.free_memory", lambda _: free)
         shapes.clear()
-        return np.stack(detector.maps(scene[0], range(1, 8)).layers).astype(int), [s[0] for s in shapes]
+        return np.stack(detector.maps(movie, range(1, 8)).layers).astype(int), [s[0] for s in shapes]
 
-    (single, one), (whole, all_at_once), (parted, some), (_, tiles) = map(maps, [None, 2**33, 2**26, 2**20])
+    (single, one), (whole, all_at_once), (parted, some), (_, tiles) = map(maps, [None, 2**33, 2**27, 2**20])
 
     assert one == [1] * 7 and all_at_once == [7] and sum(some) == 7 > len(some) > 1
     assert len(tiles) > 7 and set(tiles) == {1}
