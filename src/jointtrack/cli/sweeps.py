@@ -88,7 +88,8 @@ def write_scores(sweep: Path) -> None:
     """A row for each finished job: the options in which the jobs differ, its scores and its seconds."""
     from jointtrack.io.sheet import write_sheet
 
-    partial, written = sweep / f".{TABLE}.{platform.node()}-{os.getpid()}", []
+    partial = sweep / f".{TABLE}.{platform.node()}-{os.getpid()}"
+    written: list[Path] = []
     # Another job may finish meanwhile, and its fuller table must not be the one that is lost.
     while (found := sorted(sweep.glob(f"*/{RECORD}"))) != written:
         records = {path.parent.name: finished_run(path.parent) for path in found}

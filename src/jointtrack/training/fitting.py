@@ -62,7 +62,7 @@ def _precision(module: pl.LightningModule, device: torch.device) -> str:
 
 def _trainer(options: dict[str, Any]) -> pl.Trainer:
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
-    defaults = {
+    defaults: dict[str, Any] = {
         "devices": 1,
         "plugins": [LightningEnvironment()],  # under Slurm, Lightning would expect a task for each device
         "max_epochs": -1,

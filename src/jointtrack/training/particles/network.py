@@ -42,7 +42,7 @@ class Crops(Endless):
         sides = np.min([movie.shape[2:] for movie in self.examples], axis=0).clip(max=self.settings.crop)
 
         def crop() -> Tensor:
-            movie = self.examples[rng.integers(len(self.examples))]
+            movie = self.examples[int(rng.integers(len(self.examples)))]
             corner = rng.integers(movie.shape[2:] - sides + 1)
             window = movie[int(rng.integers(len(movie)))][(slice(None), *map(slice, corner, corner + sides))]
             return window.flip((1 + np.flatnonzero(rng.random(len(sides)) < 0.5)).tolist())
