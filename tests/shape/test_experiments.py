@@ -243,6 +243,11 @@ def test_cell_shapes_measures_both_learners_and_the_truth(tmp_path):
     assert Path("run/figures/samples.png").exists()
 
 
+def test_p9_takes_one_device(tmp_path):
+    with pytest.raises(jointtrack.InputError, match="one device"):
+        train("experiment=p9 trainer=ddp", tmp_path / "run")
+
+
 def test_image_past_the_limit_is_refused():
     with pytest.raises(jointtrack.InputError, match="megapixels"):
         jointtrack.segment(np.zeros((1, 2000, 2000), np.uint8), ShapePrior(2, 200, 3))
@@ -262,7 +267,6 @@ def test_image_past_the_limit_is_refused():
         ("train numbered -o new experiment=shapes", "data.binary=true"),
         ("train numbered -o new experiment=shapes data.binary=true shape.field=99", "smaller field"),
         ("train numbered -o new experiment=shapes data.binary=true init={run}", "init="),
-        ("train numbered -o new experiment=p9 trainer=ddp", "one device"),
         ("train numbered -o new experiment=shapes shape.latents=1", "shape.latents=1"),
     ],
 )

@@ -91,12 +91,14 @@ def write_scores(sweep: Path) -> None:
     partial = sweep / f".{TABLE}.{platform.node()}-{os.getpid()}"
     written: list[Path] = []
     # Another job may finish meanwhile, and its fuller table must not be the one that is lost.
-    while (found := sorted(sweep.glob(f"*/{RECORD}"))) != written:
-        records = {path.parent.name: finished_run(path.parent) for path in found}
-        whole = {job: record for job, record in records.items() if record and not job.endswith(".partial")}
-        write_sheet(partial, _table(whole))
+    while (found := _results(sweep)) != written:
+        write_sheet(partial, _table({job.name: record for job in found if (record := finished_run(job))}))
         partial.replace(sweep / TABLE)
         written = found
+
+
+def _results(sweep: Path) -> list[Path]:
+    return sorted(path.parent for path in sweep.glob(f"*/{RECORD}") if path.parent.suffix != ".partial")
 
 
 def _table(records: dict[str, dict[str, Any]]) -> Any:

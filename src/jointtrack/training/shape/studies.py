@@ -26,7 +26,7 @@ STUDIES: dict[str | None, tuple[type[Settings], Study]] = {
 
 def train(settings: Settings, study: Study, started: float) -> ShapeModel:
     """`minutes` count from `started`, on `time.monotonic`."""
-    deadline = math.inf if settings.steps else started + 60 * settings.minutes
+    config, deadline = asdict(settings), math.inf if settings.steps else started + 60 * settings.minutes
     settings = replace(
         settings, learner=replace(settings.learner, steps=settings.steps or settings.learner.steps)
     )
@@ -43,6 +43,6 @@ def train(settings: Settings, study: Study, started: float) -> ShapeModel:
         if folder:
             model.save(folder / "model.pt")
             training = {"steps": run.steps, **run.details}
-            record = {"config": asdict(settings), **run.recorder.record(), "scores": scores}
+            record = {"config": config, **run.recorder.record(), "scores": scores}
             write_run(folder, {**record, "training": training})
     return model
