@@ -1,4 +1,4 @@
-"""A movie of volumes with thick slices, through each cell tracker and into every output."""
+"""A movie of volumes with thick slices, through each tracker and into every output."""
 
 import xml.etree.ElementTree as ET
 
@@ -11,6 +11,7 @@ import tifffile
 import jointtrack
 from jointtrack.pipeline.layers import layer_data
 from jointtrack.simulate.cells import simulate
+from jointtrack.simulate.particles import Recording, simulate_particles
 
 VOXEL = (2.5, 0.5, 0.5)
 
@@ -38,3 +39,16 @@ def test_every_output_keeps_z_and_its_pixel_size(tracker, tmp_path):
     assert layers[-1][0].shape == (len(table), 5)
     assert "z" in pd.read_csv(out / "review.csv") and (out / "report.html").exists()
     assert np.array_equal(jointtrack.load(out).masks, result.masks)
+
+
+def test_particles_keep_z_and_its_pixel_size(tmp_path):
+    movie, _ = simulate_particles("virus", Recording(7, "high", frames=8, shape=(48, 48)))
+
+    result = jointtrack.track(movie, tracker="particles")
+    result.save(tmp_path / "out")
+
+    spots = [float(spot.get("POSITION_Z")) for spot in ET.parse(tmp_path / "out/trackmate.xml").iter("Spot")]
+    assert spots and np.sort(spots) == pytest.approx(
+        np.sort(result.table["z"]) * movie.pixel_size[0], abs=0.01
+    )
+    assert [axis.scale for axis in geff.read(tmp_path / "out/tracks.geff")[1].axes[1:]] == [*movie.pixel_size]

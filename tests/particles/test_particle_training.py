@@ -56,6 +56,7 @@ def test_choices_predict_the_change_of_weight_and_loss_when_a_link_is_cut(cpu):
     for link in np.flatnonzero(used)[:20]:
         change = totals(used & (np.arange(len(used)) != link)) - totals(used)
         assert np.abs(predicted - change).max(axis=1).min() < 1e-3
+    assert judge.energy(used, weights) == pytest.approx(-totals(used)[0], rel=1e-4)
 
 
 def test_loss_decrease_repairs_bad_weights(tmp_path):

@@ -80,6 +80,15 @@ def test_two_processes_train_one_model_and_log_once(name, kinds, tmp_path, quick
     assert [event.step for event in curve(kinds[name], tmp_path)] == list(range(1, 9))
 
 
+def test_tensorboard_shows_the_particle_trackers_spots_and_sampler(kinds, tmp_path):
+    train(kinds["particles"], tmp_path / "run", **{"data.density": ["high"], "data.side": 96})
+
+    events = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
+    assert [image.step for image in events.Images("detector/found_and_wanted")] == [8]
+    assert len({event.value for event in events.Scalars("sampler/energy")}) > 1
+    assert 0 < max(event.value for event in events.Scalars("sampler/changed_links")) <= 1
+
+
 def stop_at(monkeypatch, step):
     """As a scheduler does. Returns the steps that are taken."""
     advance, taken = Timed.advance, []

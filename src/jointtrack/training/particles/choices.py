@@ -68,13 +68,24 @@ class Judge:
         self.base = table(_NOTHING)
         self.features = np.column_stack([table(unit) - self.base for unit in units])
 
+    def _ports_in_use(self, used: np.ndarray) -> np.ndarray:
+        ports, outlets, current = self.ports, self.problem.outlets, self.nodes["first"][:, :2].copy()
+        for port in (outlets[used], ports["twin"][outlets[used]]):
+            current[ports["node"][port], ports["side"][port]] = port
+        return current
+
+    def energy(self, used: np.ndarray, weights: Weights) -> float:
+        """Minus the log-weight of the state with these links in use."""
+        first = self.nodes["first"]
+        within = self._ports_in_use(used) - first[:, :2]
+        entries = self.nodes["table"] + within[:, 0] * (first[:, 2] - first[:, 1]) + within[:, 1]
+        own, is_on = self.base[entries] + self.features[entries] @ astuple(weights), within.any(axis=1)
+        return -float(own.sum() + weights.crowding * (self.rivals @ is_on)[is_on].sum() / 2)
+
     def choices(self, used: np.ndarray) -> Choices:
         """At the state with these links in use. The last feature is the part that no weight scales."""
         nodes, ports, outlets = self.nodes, self.ports, self.problem.outlets
-        none = nodes["first"][:, :2]
-        current = none.copy()
-        for port in (outlets[used], ports["twin"][outlets[used]]):
-            current[ports["node"][port], ports["side"][port]] = port
+        none, current = nodes["first"][:, :2], self._ports_in_use(used)
         # The anchor leaves `lost` for `won`, whose `rival` takes `lost` if it can, and else ends.
         new = np.flatnonzero(
             (ports["side"] == AFTER) & (current[ports["node"], AFTER] != np.arange(len(ports)))

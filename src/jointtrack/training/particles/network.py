@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +12,12 @@ from torch.nn import functional
 from jointtrack.particles.look import Look
 from jointtrack.particles.network import SpotNetwork
 from jointtrack.training.budget import Budget
+from jointtrack.training.detector import overlay
 from jointtrack.training.particles.data import Clip
 from jointtrack.training.particles.settings import NetworkSettings
 from jointtrack.training.timed import Endless, Timed
+
+_SHOWN_EVERY = 500  # steps
 
 
 def examples(clip: Clip, look: Look) -> Tensor:
@@ -65,9 +69,19 @@ class NetworkTraining(Timed):
         logits, prior = self.network(white).float() + self.network.prior, self.network.prior.sigmoid()
         return functional.binary_cross_entropy_with_logits(logits, centres.clamp(max=1)) / prior
 
+    @torch.no_grad()
+    def _show(self, white: Tensor, centres: Tensor) -> None:
+        """Found centres in red, and true ones in green."""
+        board: Any = self.logger
+        found = (self.network.eval()(white[None])[0].float() + self.network.prior).sigmoid()
+        self.network.train()
+        board.experiment.add_image("detector/found_and_wanted", overlay(white, found, centres), self.steps)
+
     def training_step(self, batch: Tensor) -> Tensor:
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.lr * min(1, 2.02 - 2 * self.progress)
         self.advance()
         self.report({"detector/loss": (loss := self.loss(batch))})
+        if self.logger and (self.steps % _SHOWN_EVERY == 0 or self.progress >= 1):
+            self._show(*batch[0].float())
         return loss

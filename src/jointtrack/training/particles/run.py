@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -116,6 +117,15 @@ class _Run:
         model.record |= {"loss_decrease_steps": training.checks[-1][1], "loss_decrease_kept": kept}
         model.record["beta_before_learning"] = training.checks[0][0]
 
+    def log_sampler(self, part: _Posed, weights: Weights, logger: TensorBoardLogger) -> None:
+        """The kernel keeps no count of its moves, so the links that a sweep changes stand for acceptance."""
+        judge = Judge(part.problem, part.clip.truth, part.clip.movie.spacing)
+        samples = self.tracker.samples(part.problem, weights, self.settings.seed).T
+        for sweep, (before, used) in enumerate(pairwise(samples)):
+            changed = (before != used).sum() / max((before | used).sum(), 1)
+            values = {"sampler/energy": judge.energy(used, weights), "sampler/changed_links": changed}
+            logger.log_metrics(values, sweep)
+
 
 def train(settings: TrainingSettings, started: float) -> ParticleModel:
     """`minutes` count from `started`, on `time.monotonic`."""
@@ -137,6 +147,7 @@ def train(settings: TrainingSettings, started: float) -> ParticleModel:
         with recorder.stage("validation"):
             model.record["held_back"] = run.scores(held_back, model.weights)
         if folder and logger:
+            run.log_sampler(held_back[0], model.weights, logger)
             logger.log_hyperparams(
                 asdict(settings), {f"held_back/{k}": v for k, v in model.record["held_back"].items()}
             )
