@@ -19,13 +19,15 @@ from jointtrack.core.movie import Movie
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.detect.runs import Runs
 from jointtrack.io.ctc import read_result
-from jointtrack.io.folder import RECORD
+from jointtrack.io.folder import FORMAT, RECORD
+from jointtrack.io.pins import PINS, read_pins
 from jointtrack.io.sheet import numbers, read_sheet
 from jointtrack.joint.confidence import PROBABILITIES
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.correction.state import State
+from jointtrack.pipeline.correction.store import opened_state
 from jointtrack.pipeline.record import Recorder
-from jointtrack.pipeline.result import STATE, Result
+from jointtrack.pipeline.result import OF_SOURCE, STATE, Result
 
 log = logging.getLogger(__name__)
 
@@ -41,18 +43,19 @@ def load(folder: str | Path, movie: Any = None) -> Result:
     config = record["config"] | {"pins": None}
     with recorder.stage("read"):
         if (folder / STATE).is_dir():
-            state, plain = State.load(folder / STATE)
-            places = [str((folder / place).resolve()) for place in plain["movie"]]
+            with opened_state(folder / STATE) as (plain, arrays):
+                tracked = State.unpacked(plain, arrays).tracked()
+                places = [str((folder / place).resolve()) for place in plain["movie"]]
+                described = {name: plain["source"][name] for name in OF_SOURCE}
         else:
-            state, plain = _without_state(folder, config), {"source": {}}
+            tracked, described = _without_state(folder, config).tracked(), {}
             places = [config["input"]] if config["input"] else []
-        tracked = state.tracked()
         if movie is None:
             config["input"], found = _sought(places, config, tracked.masks.shape)
         else:
             config["input"] = str(movie) if isinstance(movie, str | Path) else None
             found = _movie(movie, config, tracked.masks.shape)
-    source = replace(found or Movie(tracked.masks), **plain["source"])
+    source = replace(found or Movie(tracked.masks), **described)
     source = replace(source, pixel_size=source.pixel_size and tuple(source.pixel_size))
     result = replace(
         Result.of(tracked, source, found and source, None, config, recorder), scores=record.get("scores")
@@ -75,9 +78,11 @@ def _sought(
 def _record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-        tracker = record["config"]["tracker"]["name"]
+        tracker, is_newer = record["config"]["tracker"]["name"], record["format"] > FORMAT
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} has no {RECORD} from tracking. Give a result folder.") from error
+    if is_newer:
+        raise InputError(f"{folder} has format {record['format']}. Upgrade jointtrack to open it.")
     if tracker == "particles":
         raise InputError(f"{folder} holds particles, which cannot be corrected. Read its tracks.csv instead.")
     return record
@@ -101,7 +106,7 @@ def _table(folder: Path) -> pd.DataFrame:
 
 
 def _without_state(folder: Path, config: dict[str, Any]) -> State:
-    """Of a result from before state/ was written."""
+    """Of a result from before state/ was written, or whose state/ was deleted."""
     masks, lineage = read_result(folder)
     objects, ndim = Pieces(Runs.of(masks, HOST).numbered()[0], HOST), masks.ndim - 1
     nodes = pd.DataFrame({"frame": lineage.frame, "label": lineage.label}, dtype=float)
@@ -109,4 +114,9 @@ def _without_state(folder: Path, config: dict[str, Any]) -> State:
     columns = {name: rows[name].to_numpy() for name in (*PROBABILITIES, "input_label") if name in rows}
     tracked = Tracked(masks, lineage, columns, {}, objects, np.arange(1, len(objects)))
     diameter = float(ball_diameter(np.median(objects.moments[1:, COUNT]) if len(lineage) else 1, ndim))
-    return State.of(tracked, lineage.predecessor, (1.0,) * ndim, diameter, config.get("border", 0), None)
+    ids = rows.reindex(columns=["track_id", "lineage_id"]).set_axis(["track", "family"], axis=1)
+    known = {str(name): values.to_numpy(np.int64) for name, values in ids.dropna(axis=1).items()}
+    state = State.of(
+        tracked, lineage.predecessor, (1.0,) * ndim, diameter, config.get("border", 0), None, **known
+    )
+    return replace(state, pins=read_pins(folder / PINS, masks.shape)) if (folder / PINS).exists() else state

@@ -13,6 +13,7 @@ from jointtrack.io.sheet import numbers, read_sheet
 PINS = "pins.csv"
 KINDS = ("link", "no_link", "cell", "no_cell", "count")
 MOST_IN_A_BLOB = 12
+_NOTHING = r"(?i)^(-|#?n/?a|<na>|nan|none|null)$"  # as R, MATLAB, spreadsheets and people fill an empty cell
 
 
 def ends(ndim: int) -> tuple[list[str], list[str]]:
@@ -50,7 +51,9 @@ def read_pins(source: Any, shape: tuple[int, ...]) -> pd.DataFrame:
             f"Give kind, {', '.join(highest)}, once each, in the first row."
         )
     text = sheet[known].reindex(columns=["kind", *limits]).astype("string").fillna("")
-    text = pd.DataFrame({column: cells.str.strip() for column, cells in text.items()})
+    text = pd.DataFrame(
+        {column: cells.str.strip().str.replace(_NOTHING, "", regex=True) for column, cells in text.items()}
+    )
     text = text[(text != "").any(axis=1)]
     text.index = pd.Index([f"data row {row + 1} of {name}" for row in text.index], dtype=object)
 
@@ -58,14 +61,15 @@ def read_pins(source: Any, shape: tuple[int, ...]) -> pd.DataFrame:
         if len(bad := text[column][is_bad]):
             raise InputError(f"In {bad.index[0]}, {column} is {bad.iloc[0]!r}. {cure}.")
 
-    kind = text["kind"].str.lower().str.replace(r"[\s_-]+", "_", regex=True).astype(object)
+    kind = text["kind"].str.lower().str.replace(r"^no[\s_-]*", "no_", regex=True).astype(object)
     refuse(~kind.isin(KINDS), "kind", f"Choose from {', '.join(KINDS)}")
     is_pair, pins = kind.isin(KINDS[:2]), pd.DataFrame({"kind": kind})
     for column, most in limits.items():
         value, is_given = numbers(text[column].astype(object)), text[column] != ""
         is_used = kind == "count" if column == "count" else is_pair | (not column.endswith("2"))
         refuse(is_given & ~is_used, column, "This kind of pin has none: leave it empty, or change the kind")
-        is_whole, unit = (value % 1 == 0) | (column[0] in "zyx"), " pixels" * (column[0] in "zyx")
+        is_whole = (value % 1 == 0) | (column[0] in "zyx")
+        unit = " pixels" if column[0] in "zyx" else ": the first frame is 0" * column.startswith("frame")
         is_good = value.between(-0.5, most + 0.5) & is_whole
         refuse((is_given | (is_used & (column in highest))) & ~is_good, column, f"Give 0 to {most}{unit}")
         if column in highest:

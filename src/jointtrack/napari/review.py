@@ -98,7 +98,8 @@ class ReviewWidget(qt.QWidget):
         review, row = self.session.result.review, self.list.currentRow()
         if row < 0:
             raise InputError("No decision is chosen. Press N.")
-        self._add(answer(review.iloc[row]))
+        self.session.add(answer(review.iloc[row]))
+        self._refresh()
         self._step(1)
 
     def _step(self, by: int) -> None:
@@ -126,21 +127,18 @@ class ReviewWidget(qt.QWidget):
         self._add([pin("count", self._pointer(), count=self.count.value())])
 
     def _remove_track(self) -> None:
-        point, result = self._pointer(), self.session.result
-        table, axes = result.table[~result.table["interpolated"]], ["frame", *"zyx"[1 - len(point) :]]
-        track = table["track_id"][(table["frame"] == point[0]) & (table["label"] == result.masks[point])]
-        if track.empty:
+        cells = self.session.result.state().cells
+        node, track = cells.at(np.array([self._pointer()]))[0], cells.columns["track"]
+        if node < 0 or not cells.is_shown[node]:
             raise InputError("There is no cell at the pointer.")
-        self._add(
-            [
-                pin("no_cell", tuple(place))
-                for place in table[axes][table["track_id"] == track.iloc[0]].to_numpy()
-            ]
-        )
+        # Not centroids: that of a bent cell may lie in its neighbour.
+        self._add([pin("no_cell", tuple(point)) for point in cells.inner[track == track[node]]])
 
     def _add(self, pins: list[Pin]) -> None:
+        """Pins from the pointer, which may have missed its cell."""
         self.session.add(pins)
         self._refresh()
+        self.status.setText(" ".join([*self.session.result.recorder.warnings, self.status.text()]))
 
     def _undo(self) -> None:
         self.session.undo()

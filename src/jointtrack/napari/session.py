@@ -1,12 +1,14 @@
 """Correcting one result folder, which itself never changes. Pins and the corrected result lie beside it."""
 
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import jointtrack
+from jointtrack.core.errors import InputError
 from jointtrack.io.pins import read_pins
 from jointtrack.pipeline.layers import LayerData, layer_data
 
@@ -21,6 +23,18 @@ def write_whole(path: Path, data: bytes) -> None:
     partial.replace(path)
 
 
+def _in_halves(result: Any, pins: pd.DataFrame) -> Any:
+    """Pins that held one after the other may not at once: a blob is emptied, and then a cell drawn there."""
+    for half in (pins[: len(pins) // 2], pins[len(pins) // 2 :]):
+        try:
+            result = result.corrected(half)
+        except InputError:
+            if len(half) < 2:
+                raise
+            result = _in_halves(result, half)
+    return result
+
+
 class Session:
     """
     Attributes:
@@ -32,10 +46,10 @@ class Session:
         self.pin_file = folder.with_name(f"{folder.name}.pins.csv")
         self.output = folder.with_name(f"{folder.name}-corrected")
         self._original = jointtrack.load(folder)
-        self.pins = read_pins(self.pin_file if self.pin_file.exists() else [], self._original.masks.shape)
-        self.result = self._original.corrected(self.pin_file) if len(self.pins) else self._original
+        self._known: bytes | None = None  # the file as it was last read or written
         self._lengths: list[int] = []  # of `pins`, before each step
         self._results: deque[Any] = deque(maxlen=_REMEMBERED)
+        self._catch_up()
 
     def layers(self) -> list[LayerData]:
         """Without the movie they are in pixels, so that they fit it if it is opened by itself."""
@@ -48,6 +62,7 @@ class Session:
 
     def add(self, pins: list[dict[str, Any]]) -> None:
         """One step. The pins are on disk before the tracker runs, and go again if they cannot hold."""
+        self._catch_up()
         earlier = self.pins
         self._keep(pd.concat([earlier, read_pins(pins, self.result.masks.shape)]))
         try:
@@ -61,13 +76,29 @@ class Session:
 
     def undo(self) -> None:
         """Take back the last step, or the last pin of an earlier sitting."""
+        self._catch_up()
         self._keep(self.pins[: self._lengths[-1] if self._lengths else -1])
         del self._lengths[-1:]
-        if self._results:
-            self.result = self._results.pop()
-        else:
-            self.result = self._original.corrected(self.pins) if len(self.pins) else self._original
+        self.result = self._results.pop() if self._results else self._solved(self.pins)
+
+    def _catch_up(self) -> None:
+        """Pins that another window or an editor has put in the file must not be written over."""
+        found = self.pin_file.read_bytes() if self.pin_file.exists() else b""
+        if found != self._known:
+            pins = read_pins(self.pin_file if found else [], self._original.masks.shape)
+            self.result, self.pins, self._known = self._solved(pins), pins, found
+            self._lengths.clear()
+            self._results.clear()
+
+    def _solved(self, pins: pd.DataFrame) -> Any:
+        """`pins` are those in the file, whose rows an error should name."""
+        try:
+            return self._original.corrected(self.pin_file) if len(pins) else self._original
+        except InputError:
+            with suppress(InputError):
+                return _in_halves(self._original, pins)
+            raise
 
     def _keep(self, pins: pd.DataFrame) -> None:
-        write_whole(self.pin_file, pins.to_csv(index=False).encode())
-        self.pins = pins
+        write_whole(self.pin_file, text := pins.to_csv(index=False).encode())
+        self.pins, self._known = pins, text

@@ -19,6 +19,7 @@ from jointtrack.analysis.units import Units
 from jointtrack.core.movie import Movie
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.isbi import ISBI, write_isbi
+from jointtrack.io.pins import ends
 from jointtrack.io.sheet import write_sheet
 from jointtrack.particles.graph import NONE
 from jointtrack.particles.tracker import Tracked
@@ -109,6 +110,22 @@ class ParticleResult:
         return self._summary.frames
 
     @cached_property
+    def review(self) -> pd.DataFrame:
+        """Each doubtful track's weakest point or link, worst first, as in review.csv."""
+        rows = least_certain(self._summary.table).reset_index(drop=True)
+        (first, second), is_link = ends(len(self.units.axes)), rows["kind"] == "link"
+        places = rows[first + second].astype(float)
+        places.loc[is_link] = places.loc[is_link, second + first].to_numpy()  # forwards, as for cells
+        return pd.concat(
+            [
+                rows["kind"],
+                places.astype({"frame": int, "frame2": "Int64"}),
+                rows[["track_id", "choice", "p_choice"]],
+            ],
+            axis=1,
+        ).assign(runner_up=np.where(is_link, "another, or none", "none"), p_runner_up=1 - rows["p_choice"])
+
+    @cached_property
     def _diffusion(self) -> Diffusion:
         table = self.table.iloc[:, : self.own]
         # Smoothed positions would hide some of the motion.
@@ -167,8 +184,8 @@ class ParticleResult:
             movie_name(self.movie, self.config),
             Footage(self.movie.frames if self.movie else None, None),
         )
-        review, shown = least_certain(summary.table), shown | facts(self.scores)
-        return Report(name, "particle", summary, footage, review, shown, self.recorder.warnings)
+        shown |= facts(self.scores)
+        return Report(name, "particle", summary, footage, self.review, shown, self.recorder.warnings)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a result folder. Only an earlier result is ever replaced, and only with `overwrite`."""
@@ -182,6 +199,7 @@ class ParticleResult:
                 )
                 write_sheet(partial / "tracks.csv", self.table.round(dict.fromkeys(rounded, 4)))
                 write_sheet(partial / "msd.csv", self.msd)
+                write_sheet(partial / "review.csv", self.review.round({"p_choice": 4, "p_runner_up": 4}))
                 write_isbi(partial / ISBI, own)
                 write_graphs(partial, own, self._pixel_size, self.units.interval, self.units.name)
                 write_report(partial, self._report())

@@ -30,6 +30,7 @@ from jointtrack.pipeline.layers import layer_data, show_layers
 from jointtrack.pipeline.record import Recorder
 
 STATE = "state"
+OF_SOURCE = ("pixel_size", "frame_interval", "digits", "name")  # what state/ keeps of a movie
 
 
 def spare_sources(folder: str | Path, config: Mapping[str, Any]) -> None:
@@ -171,7 +172,5 @@ class Result:
         places = [str(_real(self.config["input"]))] if self.config["input"] else []
         with suppress(ValueError):  # on another drive
             places += [os.path.relpath(place, folder) for place in places]
-        source = {
-            name: getattr(self.source, name) for name in ("pixel_size", "frame_interval", "digits", "name")
-        }
+        source = {name: getattr(self.source, name) for name in OF_SOURCE}
         self.state().save(folder / STATE, movie=places, source=source)

@@ -1,5 +1,6 @@
 """The least change to a solution that makes every pin hold. Cells are settled first, and then links."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +12,8 @@ from scipy.spatial import KDTree
 from jointtrack.io.pins import ends
 from jointtrack.pipeline.correction.canvas import Canvas, Contradiction, Marks
 from jointtrack.pipeline.correction.cells import Cells
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,20 @@ def _snapped(cells: Cells, points: np.ndarray) -> np.ndarray:
     if (is_meant := np.isfinite(distance)).any():
         points[outside[is_meant]] = cells.inner[nodes[nearest[is_meant]]]
     return points
+
+
+def warn_of_strays(cells: Cells, pins: Pins) -> None:
+    """A point that just misses its cell makes a valid pin, but not the one that was meant."""
+    is_astray = (np.minimum(cells.at(pins.first), cells.at(pins.second)) < 0) & (pins.kind != "cell")
+    removes = pins.is_empty | (pins.kind == "no_link")
+    for which, outcome in [(removes, "it removes nothing"), (~removes, "a new one is drawn there")]:
+        if len(names := pins.name[is_astray & which]):
+            log.warning(
+                "The pin in %s%s points at no cell, so %s. To mean a cell nearby, point inside its mask.",
+                names[0],
+                f", like {len(names) - 1} more," * (len(names) > 1),
+                outcome,
+            )
 
 
 def with_cells(cells: Cells, pins: Pins, evidence: Callable[[int], np.ndarray]) -> Edited:

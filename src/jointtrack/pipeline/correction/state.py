@@ -16,10 +16,10 @@ from jointtrack.joint.confidence import PROBABILITIES
 from jointtrack.pipeline.cells import Tracked, is_seen, paint
 from jointtrack.pipeline.correction.cells import BLANK, Cells
 from jointtrack.pipeline.correction.conservation import FlowSolver
-from jointtrack.pipeline.correction.edits import Pins, with_cells, with_links
+from jointtrack.pipeline.correction.edits import Pins, warn_of_strays, with_cells, with_links
 from jointtrack.pipeline.correction.joint import JointSolver
 from jointtrack.pipeline.correction.scope import Scope, touched_nodes
-from jointtrack.pipeline.correction.store import Arrays, opened_state, packed_runs, unpacked_runs, write_state
+from jointtrack.pipeline.correction.store import Arrays, packed_runs, unpacked_runs, write_state
 from jointtrack.sampling.kernel import Launcher
 
 _SOLVERS: dict[str, Any] = {solver.name: solver for solver in (JointSolver, FlowSolver)}
@@ -82,14 +82,13 @@ class State:
         """With these pins besides its own. The tracker runs only where they change something."""
         if self.solver is None:
             raise InputError(
-                "This result was saved without state/, by an earlier release, so it cannot be solved again. "
+                "This result has no folder state/, so it cannot be solved again. "
                 "Track the movie once more, with pins=FILE."
             )
-        if self.pins is not None:
-            earlier = self.pins.set_axis(
-                [f"data row {k + 1} of the result's {PINS}" for k in range(len(self.pins))]
-            )
-            table = pd.concat([earlier, table])
+        earlier = table[:0] if self.pins is None else self.pins
+        names = [f"data row {k + 1} of the result's {PINS}" for k in range(len(earlier))]
+        table = pd.concat([earlier.set_axis(names), table])
+        warn_of_strays(self.cells, Pins.on(self.cells, table.drop_duplicates()[len(earlier) :]))
         table = table.drop_duplicates(keep="last")
         before, pins = self.cells.with_columns(was=np.arange(len(self.cells))), Pins.on(self.cells, table)
         edited = with_cells(before, pins, partial(self.solver.evidence, shape=before.shape))
@@ -120,7 +119,7 @@ class State:
         return cells.with_columns(**p)
 
     def save(self, folder: Path, **more: Any) -> None:
-        """`more` is plain data for `load` to return."""
+        """`more` is plain data to keep with it."""
         assert self.solver is not None
         cells, (plain, arrays) = self.cells, self.solver.packed()
         arrays |= packed_runs("cells", cells.objects.runs) | {"predecessor": cells.predecessor}
@@ -141,14 +140,14 @@ class State:
         )
 
     @classmethod
-    def load(cls, folder: Path) -> tuple["State", dict[str, Any]]:
+    def unpacked(cls, plain: dict[str, Any], arrays: Arrays) -> "State":
+        """From what `store.opened_state` gives."""
         launcher = Launcher(torch.device("cpu"))
-        with opened_state(folder) as (plain, arrays):
-            objects, shape = Pieces(unpacked_runs("cells", arrays), launcher), tuple(plain["shape"])
-            columns = {name: arrays[f"cell_{name}"] for name in BLANK}
-            cells = Cells(
-                objects, arrays["predecessor"], columns, shape, tuple(plain["spacing"]), plain["diameter"]
-            )
-            solver = _SOLVERS[plain["tracker"]].unpacked(plain["solver"], arrays, launcher)
-            pins = None if plain["pins"] is None else read_pins(plain["pins"], (cells.frames, *shape))
-            return cls(cells, plain["border"], solver, pins), plain
+        objects, shape = Pieces(unpacked_runs("cells", arrays), launcher), tuple(plain["shape"])
+        columns = {name: arrays[f"cell_{name}"] for name in BLANK}
+        cells = Cells(
+            objects, arrays["predecessor"], columns, shape, tuple(plain["spacing"]), plain["diameter"]
+        )
+        solver = _SOLVERS[plain["tracker"]].unpacked(plain["solver"], arrays, launcher)
+        pins = None if plain["pins"] is None else read_pins(plain["pins"], (cells.frames, *shape))
+        return cls(cells, int(plain["border"]), solver, pins)
