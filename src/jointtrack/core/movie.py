@@ -1,9 +1,13 @@
 """A movie and its calibration."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from jointtrack.core.frames import MOST_HELD, Frames
+
+_TYPICAL = 16  # frames
 
 
 @dataclass(frozen=True)
@@ -11,20 +15,32 @@ class Movie:
     """One channel of a time-lapse recording, or a stack of label images.
 
     Attributes:
-        frames: Shape (time, [z], y, x).
+        frames: Shape (time, [z], y, x). Lazy only if it was asked for so, and is long.
         pixel_size: One value per spatial axis, in µm, if known.
         frame_interval: In s, if known.
         digits: Width of the frame number in Cell Tracking Challenge file names.
         name: Of its file or folder, if it has one.
         channels: Of a recording that has several: all of them by name, each shaped like `frames`.
+        typical: In a window of a recording: frames from all over it, so that every window is judged alike.
     """
 
-    frames: np.ndarray
+    frames: Frames
     pixel_size: tuple[float, ...] | None = None
     frame_interval: float | None = None
     digits: int = 3
     name: str = ""
-    channels: Mapping[str, np.ndarray] = field(default_factory=dict)
+    channels: Mapping[str, Frames] = field(default_factory=dict)
+    typical: np.ndarray | None = None
+
+    def surveyed(self) -> "Movie":
+        """With its `typical` frames."""
+        return replace(self, typical=self.frames[typical_frames(self.frames.shape)])
+
+    def window(self, frames: range) -> "Movie":
+        """These frames, in memory."""
+        part = slice(frames.start, frames.stop)
+        channels = {name: channel[part] for name, channel in self.channels.items()}
+        return replace(self, frames=self.frames[part], channels=channels)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -36,3 +52,9 @@ class Movie:
         """The length of a pixel along each axis, in units of its length along x."""
         sizes = self.pixel_size or (1.0,) * len(self.shape)
         return tuple(size / sizes[-1] for size in sizes)
+
+
+def typical_frames(shape: tuple[int, ...]) -> np.ndarray:
+    """The numbers of the first frame, the last and some between."""
+    count = np.clip(MOST_HELD // np.prod(shape[1:]), 3, _TYPICAL)
+    return np.unique(np.linspace(0, shape[0] - 1, count).astype(int))

@@ -65,7 +65,7 @@ class DetectorSettings:
     any_size: bool = False
 
     def brightness(self, movie: Movie) -> Brightness:
-        return Brightness(movie.frames, self.offset, self.flatten)
+        return Brightness(movie.frames, self.offset, self.flatten, movie.typical)
 
     def grid(self, movie: Movie) -> tuple[tuple[int, ...], tuple[float, ...]]:
         """The shape and spacing of the working grid. An axis that is coarser than x is not refined."""

@@ -16,7 +16,8 @@ from jointtrack.sampling.kernel import Launcher
 
 
 def _brightness(movie: Movie, device: torch.device) -> np.ndarray:
-    normalised, levels = Brightness(movie.frames), np.empty(movie.frames.shape, np.uint8)
+    normalised = Brightness(movie.frames, typical=movie.typical)
+    levels = np.empty(movie.frames.shape, np.uint8)
 
     def store(t: int) -> None:
         levels[t] = brightness_levels(normalised.frame(t, movie.shape, device)).cpu()
@@ -29,7 +30,10 @@ def given_candidates(masks: Movie, movie: Movie | None, launcher: Launcher) -> t
     """A candidate for each object, in frame order, and its label in the masks."""
     runs, labels = Runs.of(masks.frames, launcher).numbered()
     pieces = Pieces(runs, launcher)
-    typical = np.median(pieces.moments[1:, COUNT]) if len(labels) else 1
+    judged = pieces
+    if masks.typical is not None and masks.typical.any():
+        judged = Pieces(Runs.of(masks.typical, launcher).numbered()[0], launcher)
+    typical = np.median(judged.moments[1:, COUNT]) if len(judged) > 1 else 1
     unit = float(ball_diameter(typical * np.prod(masks.spacing), len(masks.shape)))
     brightness = None if movie is None else _brightness(movie, launcher.device)
     candidates = Candidates(Maps(None, None, brightness, masks.spacing, truncation=0), pieces, unit)

@@ -55,24 +55,34 @@ def shading(frames: np.ndarray) -> np.ndarray:
 
 
 class Brightness:
-    """Shifts each frame's median to 0, and scales the movie so that its brightest details lie near 1."""
+    """Shifts each frame's median to 0, and scales the movie so that its brightest details lie near 1.
 
-    def __init__(self, frames: np.ndarray, offset: Sequence[int] = (0, 0), flatten: bool = False) -> None:
-        self.frames, self.offset = frames, offset
-        self.shading = shading(frames) if flatten else None
-        step = frames.size // _SAMPLE_SIZE | 1
+    Scale and shading are judged from the `typical` frames, or else from all.
+    """
+
+    def __init__(
+        self,
+        frames: np.ndarray,
+        offset: Sequence[int] = (0, 0),
+        flatten: bool = False,
+        typical: np.ndarray | None = None,
+    ) -> None:
+        self.frames, self.offset, judged = frames, offset, frames if typical is None else typical
+        self.shading = shading(judged) if flatten else None
+        step = judged.size // _SAMPLE_SIZE | 1
         while math.gcd(step, frames.shape[-1]) > 1:  # or the sample would miss whole columns
             step += 2
-        flat = frames.reshape(len(frames), -1)
+        flat = judged.reshape(len(judged), -1)
         light = 0 if self.shading is None else np.broadcast_to(self.shading, frames.shape[1:]).flat[::step]
+        self.median = np.array([np.median(f.reshape(-1)[::step].astype(np.float32) - light) for f in frames])
         sample = flat[:, ::step].astype(np.float32) - light
-        self.median = np.median(sample, axis=1)
-        deviation = np.abs(sample - self.median[:, None])
+        median = np.median(sample, axis=1, keepdims=True)
+        deviation = np.abs(sample - median)
         noise = np.median(deviation, axis=1, keepdims=True)
         usual = noise[:, 0] <= 3 * np.median(noise)  # not a flash
         # In a sparse movie even the top thousandth is noise, so also see what stands out in two pixels.
         beside = flat[:, np.minimum(np.arange(0, flat.shape[1], step) + 1, flat.shape[1] - 1)]
-        lasting = np.minimum(deviation, np.abs(beside.astype(np.float32) - light - self.median[:, None]))
+        lasting = np.minimum(deviation, np.abs(beside.astype(np.float32) - light - median))
         striking = lasting[(lasting > 8 * noise) & usual[:, None]]
         top = np.quantile(deviation[usual], 0.999)
         self.spread = float(max(top, np.quantile(striking, 0.8) if len(striking) else 0) or 1)

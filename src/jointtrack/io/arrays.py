@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import LazyArray
 from jointtrack.core.movie import Movie
 from jointtrack.io.axes import UNKNOWN
 from jointtrack.io.calibration import Calibration
-from jointtrack.io.source import LazyArray, Stored
+from jointtrack.io.source import Stored
 
 HDF5 = (".h5", ".hdf5")
 CELLPOSE_PICKLE = "_seg.npy"
@@ -46,9 +47,9 @@ def cellpose_refusal(path: Path) -> InputError:
 def open_npy(path: Path) -> Stored:
     if path.name.endswith(CELLPOSE_PICKLE):
         raise cellpose_refusal(path)
-    mapped = np.lib.format.open_memmap(path, "r")  # never unpickles
-    array = LazyArray(mapped.shape, mapped.dtype, lambda part: np.asarray(mapped[part]))
-    return Stored(array, UNKNOWN * mapped.ndim, files=[path])
+    mapped = partial(np.lib.format.open_memmap, path, "r")  # never unpickles; a map holds on to what it read
+    array = LazyArray(mapped().shape, mapped().dtype, lambda part: np.asarray(mapped()[part]))
+    return Stored(array, UNKNOWN * array.ndim, files=[path])
 
 
 def open_hdf5(path: Path) -> Stored:

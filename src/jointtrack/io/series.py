@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import LazyArray
 from jointtrack.io.axes import UNKNOWN
 from jointtrack.io.picture import PICTURES
-from jointtrack.io.source import LazyArray, Positions, Stored
+from jointtrack.io.source import Positions, Stored
 from jointtrack.io.tiff import TIFFS, open_image, stack_images
 
 _FIELD = re.compile(r"(\{t\}|\{c\}|\{name\}|\*)")

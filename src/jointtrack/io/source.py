@@ -20,18 +20,6 @@ _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 
 
 @dataclass(frozen=True)
-class LazyArray:
-    """Like a zarr or dask array, but it can only be sliced along its first axis."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    load: Callable[[range], np.ndarray]
-
-    def __getitem__(self, part: slice) -> np.ndarray:
-        return self.load(range(self.shape[0])[part])
-
-
-@dataclass(frozen=True)
 class Stored:
     """One position of a recording, as its source holds it.
 

@@ -16,11 +16,12 @@ import numpy as np
 import tifffile
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import LazyArray
 from jointtrack.core.progress import progress
 from jointtrack.io.axes import SAMPLES, UNKNOWN
 from jointtrack.io.calibration import Calibration, from_imagej, from_ome
 from jointtrack.io.picture import is_picture, read_picture
-from jointtrack.io.source import LazyArray, Positions, Stored, check_memory, check_size, named_positions
+from jointtrack.io.source import Positions, Stored, check_memory, check_size, named_positions
 
 TIFFS = (".tif", ".tiff")
 _TILE = "R"  # tifffile's letter for an axis of stage positions
@@ -227,6 +228,9 @@ def _read_part(path: Path, number: int, part: range) -> np.ndarray:
         series = file.series[number]
         length, *rest = series.shape
         pages, odd = divmod(len(series), length)
+        if len(part) < length and series.dataoffset is not None:  # past 4 GB, ImageJ lists only one page
+            stored = np.memmap(path, file.byteorder + series.dtype.char, "r", series.dataoffset, series.shape)
+            return np.asarray(stored[part], series.dtype)
         if len(part) == length or odd:
             return series.asarray()[part.start : part.stop : part.step]
         keys = [index * pages + page for index in part for page in range(pages)]

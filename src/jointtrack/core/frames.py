@@ -1,0 +1,78 @@
+"""Stacks of frames that are too long to hold, and are read or made only when they are asked for."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+MOST_HELD = 2**27  # pixels
+_STRETCH = 2**24  # pixels
+
+Frames = Any  # a NumPy array, or a `LazyArray`
+
+
+def is_long(shape: Sequence[int]) -> bool:
+    return math.prod(shape) > MOST_HELD
+
+
+def stretches(shape: Sequence[int]) -> list[slice]:
+    """Runs of frames that take little memory, and cover a movie."""
+    step = max(_STRETCH // max(math.prod(shape[1:]), 1), 1)
+    return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
+
+
+def held_if_short(frames: Frames) -> Frames:
+    return frames if is_long(frames.shape) else np.asarray(frames)
+
+
+@dataclass(frozen=True)
+class LazyArray:
+    """Indexed like a NumPy array. `load` gives a range of it along the first axis."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    load: Callable[[range], np.ndarray]
+
+    @classmethod
+    def spliced(cls, parts: Sequence[tuple[Frames, range]]) -> "LazyArray":
+        """A run of frames from each of several stacks, one after another."""
+        starts, (first, _) = np.cumsum([0, *(len(run) for _, run in parts)]).tolist(), parts[0]
+
+        def load(wanted: range) -> np.ndarray:
+            taken = [
+                stack[own.start : own.stop]
+                for (stack, run), start in zip(parts, starts, strict=False)
+                if (own := run[max(wanted.start - start, 0) : max(wanted.stop - start, 0)])
+            ]
+            return (taken[0] if len(taken) == 1 else np.concatenate(taken))[:: wanted.step]
+
+        return cls((starts[-1], *first.shape[1:]), first.dtype, load)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        first, *rest = key if isinstance(key, tuple) else (key,)
+        if isinstance(first, slice):
+            return self.load(range(len(self))[first])[:, *rest]
+        if np.ndim(first):
+            return np.stack([self[frame, *rest] for frame in first])
+        frame = range(len(self))[first]
+        return self.load(range(frame, frame + 1))[0, *rest]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for stretch in stretches(self.shape):
+            yield from self[stretch]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
