@@ -90,6 +90,16 @@ def test_a_contradiction_may_be_with_an_earlier_pin(lanes, pin):
         lanes.corrected([pin("cell", at(0, 3))]).corrected([pin("no_cell", at(0, 3))])
 
 
+def test_a_new_pin_that_misses_its_cell_is_warned_of_once(lanes, pin):
+    pins = [pin("no_cell", (3, 90, 90)), pin("cell", (5, 90, 90)), pin("link", at(2, 40), (41, 140, 75))]
+
+    result = lanes.corrected(pins)
+
+    idle, drawn = result.recorder.warnings
+    assert "row 1 " in idle and "removes nothing" in idle and "row 3 " in drawn and "is drawn" in drawn
+    assert not result.corrected([*pins, pin("no_cell", at(0, 3))]).recorder.warnings
+
+
 def test_ids_go_to_the_earliest_part_that_had_them():
     part, old = np.array([1, 2, 1, 3, 2, 4]), np.array([7, 5, 5, 5, 9, 0])
     assert handed_down(part, old).tolist() == [7, 5, 7, 10, 5, 11]

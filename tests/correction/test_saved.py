@@ -10,6 +10,7 @@ import jointtrack
 from jointtrack import InputError
 from jointtrack.detect.detector import Detector
 from jointtrack.io.pins import read_pins
+from jointtrack.napari.session import Session
 
 
 @pytest.fixture(scope="module", params=["joint", "conservation"])
@@ -81,6 +82,42 @@ def test_a_result_without_state_opens_but_is_not_solved_again(saved, moved, pin)
         result.corrected([pin("cell", (0, 5, 5))])
 
 
+def test_a_corrected_result_keeps_its_ids_and_pins_without_state(saved, pin, tmp_path):
+    result = saved[0].corrected([pin("cell", (0, 5, 90))])  # the earliest track has the highest id
+    result.save(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out/state")
+
+    loaded = jointtrack.load(tmp_path / "out")
+
+    columns = ["track_id", "lineage_id", "frame", "label"]
+    assert loaded.table[columns].equals(result.table[columns]) and loaded.pins.equals(result.pins)
+
+
+def test_two_windows_lose_none_of_each_others_pins(moved, pin, broken):
+    one, other = Session(moved), Session(moved)
+    pins = [pin("cell", (t, 5, 90)) for t in (1, 5, 9)]
+
+    for session, new in zip((one, other, one), pins, strict=True):
+        session.add([new])
+    with pytest.raises(InputError, match="changed elsewhere"):
+        other.undo()
+
+    assert len(pd.read_csv(one.pin_file)) == 3
+    assert not broken(one.result, pins) and not broken(other.result, pins)
+
+
+def test_pins_that_hold_only_one_after_the_other_open_again(saved, moved, pin, broken):
+    t, y, x = a_cell(saved[0])
+    emptied, drawn = pin("count", (t, y, x - 4), count=0), pin("cell", (t, y, x + 4))
+    with pytest.raises(InputError, match="contradict"):
+        saved[0].corrected([emptied, drawn])
+    session = Session(moved)
+    session.add([emptied])
+    session.add([drawn])
+
+    assert not broken(Session(moved).result, [emptied, drawn])
+
+
 @pytest.mark.parametrize("tracker", ["joint", "conservation"])
 def test_a_state_of_format_1_can_be_solved_again(tracker, tmp_path, pin, broken):
     shutil.unpack_archive(Path(__file__).with_name("format1.zip"), tmp_path)
@@ -94,13 +131,16 @@ def test_a_damaged_or_newer_state_is_named_as_such(moved):
     with pytest.raises(InputError, match="damaged or incomplete"):
         jointtrack.load(moved)
     (moved / "state/state.json").write_text('{"format": 99}')
-    with pytest.raises(InputError, match="Upgrade jointtrack"):
+    with pytest.raises(InputError, match=r"state has format 99\. Upgrade"):
+        jointtrack.load(moved)
+    (moved / "run.json").write_text(json.dumps(json.loads((moved / "run.json").read_text()) | {"format": 98}))
+    with pytest.raises(InputError, match=r"out has format 98\. Upgrade"):
         jointtrack.load(moved)
 
 
 def test_pins_are_read_as_a_spreadsheet_saves_them(tmp_path):
     text = "Kind;Frame;Y;X;frame 2;y2;x2;Count;note\r\nNo link;4;3,4;7;2;1;1;;é\r\n"
-    text += ";;;;;;;;\r\ncount ;1,0;2;2;;;;3;\r\n"
+    text += ";;;;;;;;\r\ncount ;1,0;2;2;NA;#N/A;-;3;\r\n"
     (tmp_path / "pins.csv").write_bytes(text.encode("cp1252"))
 
     pins = read_pins(tmp_path / "pins.csv", (5, 9, 9))

@@ -241,7 +241,7 @@ def test_simulate_track_and_evaluate_from_the_command_line(tmp_path, monkeypatch
     printed = {name: float(value) for name, value in map(str.split, capsys.readouterr().out.splitlines())}
     record, table = json.loads((tmp_path / "out/run.json").read_text()), pd.read_csv("out/tracks.csv")
     assert record["files"] == [
-        *("frame_summary.csv", "isbi.xml", "msd.csv", "report.html", "run.json"),
+        *("frame_summary.csv", "isbi.xml", "msd.csv", "report.html", "review.csv", "run.json"),
         *("track_summary.csv", "trackmate.xml", "tracks.csv", "tracks.geff"),
     ]
     assert printed == pytest.approx(record["scores"], abs=1e-3) and printed["beta"] > 0.5

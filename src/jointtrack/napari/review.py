@@ -98,8 +98,7 @@ class ReviewWidget(qt.QWidget):
         review, row = self.session.result.review, self.list.currentRow()
         if row < 0:
             raise InputError("No decision is chosen. Press N.")
-        self.session.add(answer(review.iloc[row]))
-        self._refresh()
+        self._change(self.session.add, answer(review.iloc[row]))
         self._step(1)
 
     def _step(self, by: int) -> None:
@@ -136,13 +135,20 @@ class ReviewWidget(qt.QWidget):
 
     def _add(self, pins: list[Pin]) -> None:
         """Pins from the pointer, which may have missed its cell."""
-        self.session.add(pins)
-        self._refresh()
+        self._change(self.session.add, pins)
         self.status.setText(" ".join([*self.session.result.recorder.warnings, self.status.text()]))
 
     def _undo(self) -> None:
-        self.session.undo()
-        self._refresh()
+        self._change(self.session.undo)
+
+    def _change(self, step: Callable[..., None], *arguments: Any) -> None:
+        """Even a step that fails may have taken up another window's pins."""
+        shown = self.session.result
+        try:
+            step(*arguments)
+        finally:
+            if self.session.result is not shown:
+                self._refresh()
 
     def _save(self) -> None:
         output, answer = self.session.output, qt.QMessageBox.StandardButton

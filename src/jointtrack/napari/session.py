@@ -76,19 +76,24 @@ class Session:
 
     def undo(self) -> None:
         """Take back the last step, or the last pin of an earlier sitting."""
-        self._catch_up()
+        if self._catch_up():
+            raise InputError(
+                f"{self.pin_file.name} was changed elsewhere, and its pins now hold here. "
+                "Undo again to take back the last of them."
+            )
         self._keep(self.pins[: self._lengths[-1] if self._lengths else -1])
         del self._lengths[-1:]
         self.result = self._results.pop() if self._results else self._solved(self.pins)
 
-    def _catch_up(self) -> None:
-        """Pins that another window or an editor has put in the file must not be written over."""
+    def _catch_up(self) -> bool:
+        """Take up what another window or an editor has put in the file, and say whether there was any."""
         found = self.pin_file.read_bytes() if self.pin_file.exists() else b""
-        if found != self._known:
+        if has_changed := found != self._known:
             pins = read_pins(self.pin_file if found else [], self._original.masks.shape)
             self.result, self.pins, self._known = self._solved(pins), pins, found
             self._lengths.clear()
             self._results.clear()
+        return has_changed
 
     def _solved(self, pins: pd.DataFrame) -> Any:
         """`pins` are those in the file, whose rows an error should name."""

@@ -19,7 +19,6 @@ from jointtrack.analysis.units import Units
 from jointtrack.core.movie import Movie
 from jointtrack.io.folder import growing, write_run
 from jointtrack.io.isbi import ISBI, write_isbi
-from jointtrack.io.pins import ends
 from jointtrack.io.sheet import write_sheet
 from jointtrack.particles.graph import NONE
 from jointtrack.particles.tracker import Tracked
@@ -112,18 +111,7 @@ class ParticleResult:
     @cached_property
     def review(self) -> pd.DataFrame:
         """Each doubtful track's weakest point or link, worst first, as in review.csv."""
-        rows = least_certain(self._summary.table).reset_index(drop=True)
-        (first, second), is_link = ends(len(self.units.axes)), rows["kind"] == "link"
-        places = rows[first + second].astype(float)
-        places.loc[is_link] = places.loc[is_link, second + first].to_numpy()  # forwards, as for cells
-        return pd.concat(
-            [
-                rows["kind"],
-                places.astype({"frame": int, "frame2": "Int64"}),
-                rows[["track_id", "choice", "p_choice"]],
-            ],
-            axis=1,
-        ).assign(runner_up=np.where(is_link, "another, or none", "none"), p_runner_up=1 - rows["p_choice"])
+        return least_certain(self._summary.table)
 
     @cached_property
     def _diffusion(self) -> Diffusion:

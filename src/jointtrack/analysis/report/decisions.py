@@ -16,18 +16,26 @@ _CROP_DIAMETERS = 4
 
 
 def least_certain(table: pd.DataFrame) -> pd.DataFrame:
-    """For particles, which have no review.csv: each track's weakest point or link, worst first."""
+    """The review.csv of particles: each doubtful track's weakest point or link, worst first."""
     place = [name for name in ("frame", "z", "y", "x") if name in table]
-    seen = table.loc[~table["interpolated"], ["track_id", *place, "p_object", "p_link"]]
-    before = seen.groupby("track_id")[place].shift()
+    seen = table[~table["interpolated"]]
+    here, before = seen[place], seen.groupby("track_id")[place].shift()
     is_link = (seen["p_link"] < seen["p_object"]) & before["frame"].notna()
-    doubts = seen.join(before[is_link].add_suffix("2")).assign(
-        kind=np.where(is_link, "link", "object"), p_choice=seen["p_link"].where(is_link, seen["p_object"])
-    )
-    worst = doubts[doubts["p_choice"] < _CERTAIN].sort_values("p_choice", kind="stable")
-    worst = worst.drop_duplicates("track_id")
-    choices = {"link": "the same particle", "object": "a real particle"}
-    return worst.assign(choice=worst["kind"].map(choices), runner_up=None, p_runner_up=np.nan)
+    p_choice = seen["p_link"].where(is_link, seen["p_object"])
+    doubts = pd.DataFrame(
+        {
+            "kind": np.where(is_link, "link", "object"),
+            **{name: before[name].where(is_link, here[name]) for name in place},
+            **{f"{name}2": here[name].where(is_link) for name in place},
+            "track_id": seen["track_id"],
+            "choice": np.where(is_link, "the same particle", "a real particle"),
+            "p_choice": p_choice,
+            "runner_up": np.where(is_link, "another, or none", "none"),
+            "p_runner_up": 1 - p_choice,
+        }
+    ).astype({"frame": int, "frame2": "Int64"})
+    worst = doubts[p_choice < _CERTAIN].sort_values("p_choice", kind="stable")
+    return worst.drop_duplicates("track_id", ignore_index=True)
 
 
 def decision_cards(review: pd.DataFrame, footage: Footage, diameter: float) -> list[dict[str, Any]]:
