@@ -19,7 +19,7 @@ from jointtrack.core.movie import Movie
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.detect.runs import Runs
 from jointtrack.io.ctc import read_result
-from jointtrack.io.folder import FORMAT, RECORD
+from jointtrack.io.folder import RECORD, check_result
 from jointtrack.io.pins import PINS, read_pins
 from jointtrack.io.sheet import numbers, read_sheet
 from jointtrack.joint.confidence import PROBABILITIES
@@ -76,13 +76,12 @@ def _sought(
 
 
 def _record(folder: Path) -> dict[str, Any]:
+    check_result(folder)
     try:
         record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-        tracker, is_newer = record["config"]["tracker"]["name"], record["format"] > FORMAT
+        tracker = record["config"]["tracker"]["name"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} has no {RECORD} from tracking. Give a result folder.") from error
-    if is_newer:
-        raise InputError(f"{folder} has format {record['format']}. Upgrade jointtrack to open it.")
     if tracker == "particles":
         raise InputError(f"{folder} holds particles, which cannot be corrected. Read its tracks.csv instead.")
     return record

@@ -1,11 +1,14 @@
 """What the front ends print."""
 
 import logging
+import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from jointtrack.core.errors import InputError
+
+_NO_MEMORY = ("can't allocate memory", "out of memory")  # as PyTorch says it
 
 
 def report(error: object) -> None:
@@ -26,20 +29,47 @@ def exit_on_bad_input() -> Iterator[None]:
     except (InputError, OSError) as error:
         report(error)
         sys.exit(2)
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY)):
+            raise
+        report(f"The memory is too small for this input and these settings. {str(error)[:200]}")
+        sys.exit(2)
+
+
+@contextmanager
+def _exit_on_interrupt() -> Iterator[None]:
+    """An import or compiled code that is interrupted may raise an error of any kind."""
+    heard = []
+
+    def note(*_: object) -> None:
+        heard.append(True)
+        raise KeyboardInterrupt
+
+    is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler  # a background job ignores it
+    if is_usual:
+        signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    except BaseException as error:
+        if not (heard or isinstance(error, KeyboardInterrupt)):
+            raise
+        report("Interrupted. Whatever was whole before is unchanged.")
+        sys.exit(128 + signal.SIGINT)
+    finally:
+        if is_usual:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager
 def console() -> Iterator[None]:
-    """Show progress, and end with one line on bad input."""
+    """Show progress, and end with one line on bad input or Ctrl-C."""
     log, handler = logging.getLogger("jointtrack"), _Printer()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     log.propagate = False  # Hydra would print each line again
     try:
-        with exit_on_bad_input():
+        with exit_on_bad_input(), _exit_on_interrupt():
             yield
-    except KeyboardInterrupt:
-        sys.exit(130)
     finally:
         log.removeHandler(handler)
         log.propagate = True

@@ -29,7 +29,10 @@ def _sweep_folder(output: Any, now: str) -> str:
         return f"multirun/{now}"
     if not isinstance(output, str):
         raise InputError(f"output must be text, but was read as {output!r}. Quote it twice: \"output='02'\".")
-    return str(folder_for_several(output))
+    folder = folder_for_several(output)
+    if (folder / sweeps.TABLE).exists() and not (folder / "multirun.yaml").exists():
+        raise InputError(f"{output} holds a {sweeps.TABLE} that a sweep would replace. Name a new folder.")
+    return str(folder)
 
 
 OmegaConf.register_new_resolver("sweep_folder", _sweep_folder, replace=True)

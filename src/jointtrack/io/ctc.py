@@ -12,6 +12,8 @@ from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
 from jointtrack.core.progress import progress
 from jointtrack.core.truth import UNLABELLED, LazyFrames, Truth
+from jointtrack.io.folder import check_result, refuse_unfinished
+from jointtrack.io.stores import opened_store, whole
 from jointtrack.io.tiff import list_tiffs, read_image, stack_images, write_image
 
 LARGEST_LABEL = 2**16 - 1
@@ -29,6 +31,7 @@ def list_sequences(root: str | Path) -> list[str]:
 def read_truth(path: str | Path) -> Truth:
     """Read `01_GT`, given as itself or as its `TRA` folder, and `01_ST` beside it. Images load lazily."""
     path = Path(path).expanduser().absolute()
+    refuse_unfinished(path)
     tracking = path / "TRA" if (path / "TRA").is_dir() else path
     if not (tracking / "man_track.txt").is_file():
         raise InputError(f"{path} has no TRA/man_track.txt. Give a truth folder such as 01_GT.")
@@ -43,13 +46,13 @@ def read_truth(path: str | Path) -> Truth:
 def read_result(path: str | Path) -> tuple[np.ndarray, Lineage]:
     """Read the masks and lineage of a result folder, of its `ctc` folder, or of any `01_RES`."""
     path = Path(path).expanduser()
+    check_result(path)
     folder = path / "ctc" if (path / "ctc").is_dir() else path
     if not (folder / "res_track.txt").is_file():
         raise InputError(f"{path} has no res_track.txt. Give a result folder, one such as 01_RES, or a GEFF.")
     if (folder / "labels.zarr").is_dir():
-        import zarr
-
-        masks = np.asarray(zarr.open_array(folder / "labels.zarr", mode="r"))
+        with opened_store(folder / "labels.zarr") as labels:
+            masks = whole(labels, folder / "labels.zarr")
     else:
         masks = stack_images(_all_frames(folder, "mask"))
     return masks, read_tracks(folder / "res_track.txt", len(masks))

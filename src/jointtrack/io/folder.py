@@ -15,18 +15,18 @@ from typing import IO, Any
 from jointtrack.core.errors import InputError
 
 FORMAT = 1
-RECORD = "run.json"
+RECORD, MODEL = "run.json", "model.pt"
 # Marks a .partial folder as ours. The run that fills the folder holds a lock on it.
 MARKER = ".jointtrack-partial"
 STORES = (".geff", ".zarr")
 FILE_BROWSER_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
 
 
-def check_output(path: str | Path, overwrite: bool) -> None:
+def check_output(path: str | Path, overwrite: bool, for_model: bool = False) -> None:
     """Raise now if a result could not be put at `path` later. Changes nothing."""
     with _explained(path):
         folder = _resolve(path)
-        _check_replaceable(folder, overwrite)
+        _check_replaceable(folder, overwrite, for_model)
         _check_partial(_partial(folder))
         parent = next(parent for parent in folder.parents if parent.exists())
         if not parent.is_dir():
@@ -37,14 +37,14 @@ def check_output(path: str | Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def growing(path: str | Path, overwrite: bool) -> Iterator[Path]:
+def growing(path: str | Path, overwrite: bool, for_model: bool = False) -> Iterator[Path]:
     """Yield the folder `path.partial` to fill. It becomes `path` if the block succeeds, and goes if not."""
-    check_output(path, overwrite)
+    check_output(path, overwrite, for_model)
     folder = _resolve(path)
     partial = _partial(folder)
     with _explained(path):
         if partial.exists():
-            shutil.rmtree(partial)
+            _discard(partial)
         partial.mkdir(parents=True)
     try:
         with (partial / MARKER).open("w") as marker:
@@ -52,16 +52,33 @@ def growing(path: str | Path, overwrite: bool) -> Iterator[Path]:
             yield partial
         # Files may have been added since the record was written.
         write_run(partial, _read_run(partial) or {})
-    except BaseException:
-        shutil.rmtree(partial, ignore_errors=True)
+    except BaseException as error:
+        with suppress(OSError):
+            _discard(partial)
+        if isinstance(error, OSError):
+            raise unwritten(path, error) from error
         raise
     (partial / MARKER).unlink()
     try:
         with _explained(path):
-            _check_replaceable(folder, overwrite)
+            _check_replaceable(folder, overwrite, for_model)
             _put_in_place(partial, folder)
     except InputError as error:
         raise InputError(f"{error} The new result is kept in {partial}.") from error
+
+
+def write_file(path: str | Path, contents: bytes) -> None:
+    """An earlier file stays as it is until the new one is whole."""
+    file = _resolve(path)
+    if file.exists() and not file.is_file():
+        raise InputError(f"{path} is not a file. Give a file's name.")
+    partial = file.with_name(f"{file.name}.partial-{os.getpid()}")
+    with _explained(path):
+        try:
+            partial.write_bytes(contents)
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write_run(folder: str | Path, record: Mapping[str, Any]) -> None:
@@ -83,12 +100,34 @@ def finished_run(path: str | Path) -> dict[str, Any] | None:
     return record if record and set(_contents(folder)).issuperset(record["files"]) else None
 
 
+def refuse_unfinished(path: Path) -> None:
+    """What a killed run left, or a running one has written so far, is no input."""
+    real = Path(os.path.realpath(path))
+    for folder in (real, *real.parents):
+        if folder.suffix == ".partial" and (folder / MARKER).exists():
+            raise InputError(f"{folder} is an unfinished run. Wait for it, or repeat its command.")
+
+
+def check_result(folder: Path) -> None:
+    """Refuse a result that is unfinished, or newer than this release. Any other folder passes."""
+    refuse_unfinished(folder)
+    if (record := _read_run(folder)) and record["format"] > FORMAT:
+        raise InputError(f"{folder} has format {record['format']}. Upgrade jointtrack to open it.")
+
+
+def unwritten(path: str | Path, error: OSError) -> InputError:
+    # NumPy reports a short write with no number.
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
+    cure = "Make room on its disk, or choose" if is_full else "Choose"
+    return InputError(f"{path} cannot be written: {error.strerror or error}. {cure} another output.")
+
+
 @contextmanager
 def _explained(path: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another output.") from error
+        raise unwritten(path, error) from error
 
 
 def _resolve(path: str | Path) -> Path:
@@ -105,10 +144,10 @@ def _partial(folder: Path) -> Path:
 def _read_run(folder: Path) -> dict[str, Any] | None:
     try:
         record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+        is_ours = isinstance(record["format"], int) and all(isinstance(name, str) for name in record["files"])
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
-    ours = isinstance(record, dict) and "format" in record and isinstance(record.get("files"), list)
-    return record if ours else None
+    return record if is_ours else None
 
 
 def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
@@ -120,7 +159,7 @@ def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
             yield prefix + re.sub(r"\d(?=\d*\.tif$)", "#", entry.name)
 
 
-def _check_replaceable(folder: Path, overwrite: bool) -> None:
+def _check_replaceable(folder: Path, overwrite: bool, for_model: bool) -> None:
     if not os.path.lexists(folder):
         return
     if not folder.is_dir():
@@ -132,6 +171,8 @@ def _check_replaceable(folder: Path, overwrite: bool) -> None:
         raise InputError(
             f"{folder} holds files and is not a result, so it is never replaced. Name a new folder."
         )
+    if MODEL in record["files"] and not for_model:
+        raise InputError(f"{folder} holds a trained model, which only training replaces. Name a new folder.")
     if not overwrite:
         raise InputError(f"{folder} holds an earlier result. Name a new folder, or pass overwrite=true.")
     if added := sorted(name for name in set(_contents(folder)) if name not in record["files"]):
@@ -147,9 +188,8 @@ def _check_partial(partial: Path) -> None:
     if not partial.is_symlink() and partial.is_dir() and not any(partial.iterdir()):
         return
     if partial.is_symlink() or not (partial / MARKER).is_file():
-        raise InputError(
-            f"{partial} is in the way, and is not an unfinished run. Move it, or name a new folder."
-        )
+        what = "holds a whole result" if finished_run(partial) else "is not an unfinished run"
+        raise InputError(f"{partial} is in the way, and {what}. Move it, or name a new folder.")
     with (partial / MARKER).open("a") as marker:
         if not _lock(marker):
             raise InputError(f"Another run is writing {partial}. Wait for it, or name a new folder.")
@@ -167,6 +207,17 @@ def _lock(file: IO[str]) -> bool:
     return True
 
 
+def _discard(partial: Path) -> None:
+    """The marker goes last, so that what a kill leaves is still known for unfinished."""
+    for entry in [entry for entry in partial.iterdir() if entry.name != MARKER]:
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+    (partial / MARKER).unlink(missing_ok=True)
+    partial.rmdir()
+
+
 def _put_in_place(partial: Path, folder: Path) -> None:
     """Set the earlier result aside, and delete it only once the new one stands."""
     if not folder.exists():
@@ -175,23 +226,27 @@ def _put_in_place(partial: Path, folder: Path) -> None:
     aside = Path(tempfile.mkdtemp(prefix=f"{folder.name}.earlier-", dir=folder.parent))
     if folder.is_mount() or Path.cwd().is_relative_to(folder):
         # A mount cannot be renamed, and a shell must not be left in a deleted folder: swap the contents.
-        moves = [(entry, aside / entry.name) for entry in folder.iterdir()]
-        moves += [(entry, folder / entry.name) for entry in partial.iterdir()]
+        # Meanwhile it has no record.
+        earlier = sorted(folder.iterdir(), key=lambda entry: entry.name != RECORD)
+        new = sorted(partial.iterdir(), key=lambda entry: entry.name == RECORD)
+        moves = [(entry, aside / entry.name) for entry in earlier]
+        moves += [(entry, folder / entry.name) for entry in new]
     else:
         moves = [(folder, aside / folder.name), (partial, folder)]
-    done = []
     try:
         for source, target in moves:
             _move(source, target)
-            done.append((source, target))
     except BaseException:
-        for source, target in reversed(done):
-            _move(target, source)
+        for source, target in reversed(moves):
+            if not os.path.lexists(source):
+                _move(target, source)
         aside.rmdir()
         raise
-    shutil.rmtree(aside, ignore_errors=True)
     with suppress(FileNotFoundError):
         partial.rmdir()
+    with suppress(OSError):  # Once it is half deleted, the earlier result is an unfinished one.
+        (aside / MARKER).touch()
+        _discard(aside.rename(partial))
 
 
 def _move(source: Path, target: Path) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 from jointtrack.core.errors import InputError
 from jointtrack.core.lineage import Lineage
 from jointtrack.io.ctc import read_result
+from jointtrack.io.folder import refuse_unfinished
 from jointtrack.io.masks import read_masks
 from jointtrack.io.movie import read_movie
-from jointtrack.io.ome_zarr import is_zarr
-from jointtrack.io.source import reading
+from jointtrack.io.source import check_memory
+from jointtrack.io.stores import is_zarr, opened_store
 
 _FRAME = ("frame", "t", "time", "timepoint")
 _VECTOR = ("pos", "position", "coords", "centroid")
@@ -36,13 +37,15 @@ class ForeignGraph:
 
 def find_geff(path: Path) -> Path | None:
     """The store itself, or the one graph in a Zarr group."""
-    if not is_zarr(path):
-        return None
-    import zarr
+    refuse_unfinished(path)
+    return next(filter(_is_geff, (path, *sorted(path.iterdir()))), None) if is_zarr(path) else None
 
-    with reading(path):
-        groups = filter(is_zarr, (path, *sorted(path.iterdir())))
-        return next((group for group in groups if "geff" in zarr.open(group, mode="r").attrs), None)
+
+def _is_geff(path: Path) -> bool:
+    if not is_zarr(path):
+        return False
+    with opened_store(path) as root:
+        return "geff" in root.attrs
 
 
 def read_graph(
@@ -56,7 +59,10 @@ def read_graph(
     """
     from geff.core_io import read_to_memory
 
-    with reading(path):
+    with opened_store(path) as root:
+        for _, member in root.members(max_depth=None):
+            if hasattr(member, "shape"):
+                check_memory(member.shape, member.dtype, path)
         graph = read_to_memory(path)
         metadata, keep = graph["metadata"], _chosen(graph["node_props"], len(graph["node_ids"]))
         nodes = {name: part["values"][keep] for name, part in graph["node_props"].items()}

@@ -8,10 +8,12 @@ from typing import Any
 
 from jointtrack.core.errors import InputError
 from jointtrack.io.arrays import CELLPOSE_PICKLE, HDF5, cellpose_refusal, open_array, open_hdf5, open_npy
-from jointtrack.io.ome_zarr import is_zarr, open_zarr
+from jointtrack.io.folder import refuse_unfinished
+from jointtrack.io.ome_zarr import open_zarr
 from jointtrack.io.picture import PICTURES
 from jointtrack.io.series import is_pattern, open_pattern, open_series, pattern_name
 from jointtrack.io.source import Positions, Stored, reading
+from jointtrack.io.stores import is_zarr
 from jointtrack.io.tiff import TIFFS, list_images, open_image, open_tiff
 from jointtrack.io.vendor import VENDORS, open_vendor
 
@@ -30,6 +32,7 @@ def positions(source: Any, labels: bool = False) -> Positions:
         return {"": partial(open_array, source)}
     path = Path(source).expanduser()
     with reading(path):
+        refuse_unfinished(path)
         if is_pattern(path):
             return open_pattern(path, _open_file)
         if not path.exists():

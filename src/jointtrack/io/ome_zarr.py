@@ -11,25 +11,22 @@ from jointtrack.core.errors import InputError
 from jointtrack.io.axes import UNKNOWN
 from jointtrack.io.calibration import MICROMETRES, SECONDS, Calibration, convert
 from jointtrack.io.source import Positions, Stored, named_positions
+from jointtrack.io.stores import opened_store
 
 _LETTERS = {"time": "T", "channel": "C", **{name: name.upper() for name in "tczyx"}}
 
 
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
-
-
 def open_zarr(path: Path, labels: bool) -> Positions:
     """With `labels`, an image that has a label image stands for that."""
-    import zarr
-
-    root: Any = zarr.open(path, mode="r")
-    if isinstance(root, zarr.Array):
-        return {"": lambda: Stored(root, UNKNOWN * root.ndim, files=[path])}
-    images = _images(root)
+    with opened_store(path) as root:
+        if hasattr(root, "shape"):
+            return {"": lambda: Stored(root, UNKNOWN * root.ndim, files=[path])}
+        images = _images(root)
     if not images:
         raise InputError(f"{path} holds no OME-Zarr image. Give an image, a plate or one array inside it.")
-    return named_positions(list(images), [partial(_open, path, image, labels) for image in images.values()])
+    return named_positions(
+        list(images), [partial(_open, path, image.path, labels) for image in images.values()]
+    )
 
 
 def _metadata(group: Any) -> dict[str, Any]:
@@ -56,7 +53,12 @@ def _images(group: Any) -> dict[str, Any]:
     return {}
 
 
-def _open(root: Path, group: Any, labels: bool) -> Stored:
+def _open(path: Path, inner: str, labels: bool) -> Stored:
+    with opened_store(path) as root:
+        return _header(path, root[inner] if inner else root, labels)
+
+
+def _header(root: Path, group: Any, labels: bool) -> Stored:
     if labels and "labels" in group:
         group = group["labels"]
     if names := _metadata(group).get("labels"):

@@ -80,7 +80,7 @@ def check_memory(shape: Sequence[int], dtype: Any, name: object) -> None:
 
 
 @contextmanager
-def reading(name: object) -> Iterator[None]:
+def reading(name: object, cure: str = "Copy it again, or export it as TIFF") -> Iterator[None]:
     """Put whatever a library raises over a damaged file in one line."""
     try:
         yield
@@ -90,4 +90,4 @@ def reading(name: object) -> Iterator[None]:
         raise InputError(f"{name} cannot be read: {error.strerror}. Check its permissions.") from error
     except Exception as error:  # Each codec has its own kind of error.
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-        raise InputError(f"{name} cannot be read ({cause}). Copy it again, or export it as TIFF.") from error
+        raise InputError(f"{name} cannot be read ({cause}). {cure}.") from error

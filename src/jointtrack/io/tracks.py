@@ -10,6 +10,7 @@ import pandas as pd
 
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
+from jointtrack.io.folder import check_result
 from jointtrack.io.isbi import ISBI, read_isbi, write_isbi
 from jointtrack.io.point_table import is_table, read_points
 from jointtrack.io.sheet import write_sheet
@@ -28,6 +29,7 @@ def read_tracks(source: Any, pixel_size: float | Sequence[float] | None = None) 
         tracks = _from_table(source, name, pixel_size)
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
+        check_result(path)
         tracks = read_isbi(path / ISBI if path.is_dir() else path)
     else:
         raise InputError(f"The tracks are of type {type(source).__name__}. Give {ISBI} or a table.")

@@ -11,7 +11,7 @@ from jointtrack.conservation.classifiers import CLASSIFIERS, Classifier
 from jointtrack.conservation.parameters import MOST_CELLS, Parameters, magnified
 from jointtrack.detect.detector import Detector
 from jointtrack.pipeline.model import built, packed
-from jointtrack.pipeline.stored import opened
+from jointtrack.pipeline.stored import opened, write_tensors
 
 SYSTEM, FORMAT = "conservation", 1
 
@@ -54,7 +54,7 @@ class ConservationModel:
         classifiers = {name: found.state_dict() for name, found in self.classifiers.items()}
         plain = {"parameters": self.parameters, "single": self.single, "record": self.record}
         parts = {"detector": packed(self.detector), "classifiers": classifiers}
-        torch.save({"system": SYSTEM, "format": FORMAT, **parts, **plain}, path)
+        write_tensors(path, {"system": SYSTEM, "format": FORMAT, **parts, **plain})
 
     @classmethod
     def load(cls, path: str | Path) -> "ConservationModel":

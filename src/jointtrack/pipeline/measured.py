@@ -15,12 +15,13 @@ from jointtrack.analysis.units import Units
 from jointtrack.core.errors import InputError
 from jointtrack.core.groups import mean_within
 from jointtrack.io.ctc import read_result
-from jointtrack.io.folder import RECORD
+from jointtrack.io.folder import RECORD, check_result
 
 
 def read_measured(result: Any, wanted: Collection[str]) -> Measured:
     if not isinstance(result, Path):
         return _reduced(result.table, result.frame_summary, result.track_summary)
+    check_result(result)
     try:
         table = pd.read_csv(result / "tracks.csv", low_memory=False)
         if not (result / "frame_summary.csv").exists():

@@ -10,7 +10,7 @@ from jointtrack.detect.detector import Detector, DetectorSettings
 from jointtrack.detect.watershed import build_detector
 from jointtrack.joint.confidence import Confidence, ConfidenceSettings
 from jointtrack.joint.potentials import Potentials, PotentialSettings
-from jointtrack.pipeline.stored import opened
+from jointtrack.pipeline.stored import opened, restored, write_tensors
 
 FORMAT = 3
 BUNDLED = Path(__file__).with_name("bundled.pt")
@@ -54,7 +54,7 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         parts = {name: packed(part) for name, part in self._parts().items()}
-        torch.save({"format": FORMAT, **parts, "max_step": self.max_step, "record": self.record}, path)
+        write_tensors(path, {"format": FORMAT, **parts, "max_step": self.max_step, "record": self.record})
 
     @classmethod
     def load(cls, path: str | Path) -> "Model":
@@ -74,10 +74,7 @@ def packed(part: Detector | Potentials | Confidence) -> dict[str, Any]:
 def built(name: str, settings: dict[str, Any], weights: dict[str, torch.Tensor]) -> Any:
     """The part of that name, from what `packed` gave."""
     module, schema = _PARTS[name]
-    with torch.random.fork_rng([]):
-        part = module(schema(**settings))
-    part.load_state_dict(weights)
-    return part
+    return restored(lambda: module(schema(**settings)), weights)
 
 
 def _upgrade(stored: dict[str, Any]) -> None:

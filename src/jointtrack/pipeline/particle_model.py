@@ -5,11 +5,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-import torch
-
 from jointtrack.particles.model import Weights
 from jointtrack.particles.network import SpotNetwork
-from jointtrack.pipeline.stored import opened
+from jointtrack.pipeline.stored import opened, restored, write_tensors
 
 FORMAT = 1
 
@@ -47,7 +45,7 @@ class ParticleModel:
         if network := self.network:
             state = {name: value.cpu() for name, value in network.state_dict().items()}
             stored["network"] = {"ndim": network.ndim, "widths": network.widths, "state": state}
-        torch.save(stored, path)
+        write_tensors(path, stored)
 
     @classmethod
     def load(cls, path: str | Path) -> "ParticleModel":
@@ -57,9 +55,5 @@ class ParticleModel:
                 raise ValueError("a weight is not finite")
             network = None
             if found := stored.get("network"):
-                with torch.device(
-                    "meta"
-                ):  # so that the stated widths cannot claim more memory than the file has
-                    network = SpotNetwork(found["ndim"], found["widths"])
-                network.load_state_dict(found["state"], assign=True)
+                network = restored(lambda: SpotNetwork(found["ndim"], found["widths"]), found["state"])
             return cls(Weights(**stored["weights"]), network, stored["score"], stored["record"])

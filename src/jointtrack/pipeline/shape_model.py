@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from jointtrack.core.errors import InputError
 from jointtrack.detect.images import resize
 from jointtrack.detect.networks import UNet
-from jointtrack.pipeline.stored import opened
+from jointtrack.pipeline.stored import opened, restored, write_tensors
 from jointtrack.shape import Appearance, Inference, Segmentation, ShapePrior, segment, segment_images
 from jointtrack.shape.features import standardised
 
@@ -119,7 +119,7 @@ class ShapeModel:
         }
         plain = {"diameter": self.diameter, "zoom": self.zoom, "record": self.record}
         stored = {"system": "shape", "format": FORMAT, "inference": asdict(self.inference), **parts, **plain}
-        torch.save(stored, path)
+        write_tensors(path, stored)
 
     @classmethod
     def load(cls, path: str | Path) -> "ShapeModel":
@@ -138,10 +138,7 @@ def _log(chances: Tensor, least: float) -> Tensor:
 
 
 def _build(kind: Any, arguments: dict[str, Any], weights: dict[str, Tensor]) -> Any:
-    with torch.random.fork_rng([]):
-        part = kind(**arguments)
-    part.load_state_dict(weights)
-    return part
+    return restored(lambda: kind(**arguments), weights)
 
 
 def shrunk(image: np.ndarray, shape: tuple[int, ...]) -> Tensor:

@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
-import torch
 
 from jointtrack.core.errors import InputError
 from jointtrack.io.folder import growing
-from jointtrack.pipeline.stored import model_file
+from jointtrack.pipeline.stored import model_file, read_tensors, write_tensors
 from jointtrack.training.timed import Endless, Timed
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ def training_folder(settings: Any) -> Iterator[tuple[Path | None, Checkpoints | 
     if not settings.output:
         yield None, None
         return
-    with growing(settings.output, settings.overwrite) as folder:
+    with growing(settings.output, settings.overwrite, for_model=True) as folder:
         checkpoints = Checkpoints(folder.with_suffix(".checkpoints"), settings)
         yield folder, checkpoints
     checkpoints.remove()
@@ -73,7 +72,7 @@ class Keeper(pl.Callback):
         if not self.file.exists():
             return
         try:
-            stored = torch.load(self.file, map_location="cpu", weights_only=True)
+            stored = read_tensors(self.file)
             module.load_state_dict(stored["module"])
             self.optimizers, events = stored["optimizers"], stored["events"]
             module.budget = module.budget.after(float(stored["seconds"]))
@@ -107,8 +106,7 @@ class Keeper(pl.Callback):
             "events": _events(trainer.logger),
         }
         self.file.parent.mkdir(exist_ok=True)
-        torch.save(stored, partial := self.file.with_suffix(".ckpt.partial"))
-        partial.replace(self.file)
+        write_tensors(self.file, stored)
         self.saved = time.monotonic()
 
 

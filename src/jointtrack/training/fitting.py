@@ -91,11 +91,17 @@ def _run(trainer: pl.Trainer, module: pl.LightningModule, data: Any, held_back: 
         counted = budget.progress(trainer.fit_loop.total_batch_idx)
         return max(counted, module.progress) if isinstance(module, Timed) else counted
 
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         with watching("steps", share) if budget else nullcontext():
             trainer.fit(module, *loaders)
     except SIGTERMException as error:  # which would end the program as a success
         raise SystemExit(128 + signal.SIGTERM) from error
+    except SystemExit as error:
+        if not isinstance(error.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, on_interrupt)  # Lightning leaves it ignored, and would end a notebook
+        raise KeyboardInterrupt from None
 
 
 def _as_is(batch: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jointtrack.detect.detector import Detector
 from jointtrack.detect.maps import Maps
+from jointtrack.io.source import reading
 from jointtrack.simulate.faults import segmented
 from jointtrack.training.budget import Budget
 from jointtrack.training.matching import Window
@@ -59,7 +60,7 @@ def _save(path: Path, parts: dict[range, Maps]) -> None:
 
 
 def _load(path: Path, detector: Detector, sequence: Annotated) -> dict[range, Maps]:
-    with np.load(path) as stored:
+    with reading(path, "Delete it, and the maps are made again"), np.load(path) as stored:
         return {
             range(*map(int, name.split())): detector.wrap(stored[name], sequence.movie) for name in stored
         }

@@ -11,6 +11,7 @@ import numpy as np
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.runs import RUN, Runs
+from jointtrack.io.stores import whole
 
 FORMAT = 1
 _PLAIN, _ARRAYS = "state.json", "arrays.zarr"
@@ -74,7 +75,7 @@ def opened_state(folder: Path) -> Iterator[tuple[dict[str, Any], Arrays]]:
         if plain["format"] > FORMAT:
             raise InputError(f"{folder} has format {plain['format']}. Upgrade jointtrack to open it.")
         group = zarr.open_group(folder / _ARRAYS, mode="r", zarr_format=3)  # format 2 allows pickles
-        arrays = {name: np.asarray(group[name]) for name in plain["checksums"]}
+        arrays = {name: whole(group[name], folder) for name in plain["checksums"]}
         if any(_checksum(arrays[name]) != checksum for name, checksum in plain["checksums"].items()):
             raise ValueError("An array has changed.")
         yield plain, arrays

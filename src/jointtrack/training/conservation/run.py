@@ -50,7 +50,8 @@ def train(settings: Settings, started: float) -> ConservationModel:
     if data.cell_diameter and not data.strokes:
         raise InputError("data.cell_diameter goes with data.strokes. Leave it out: outlines show the size.")
     device, recorder = choose_device(settings.device), Recorder()
-    with growing(settings.output, settings.overwrite) if settings.output else nullcontext() as folder:
+    output = settings.output
+    with growing(output, settings.overwrite, for_model=True) if output else nullcontext() as folder:
         logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
         if data.strokes or data.examples:
             if data.root is None:
