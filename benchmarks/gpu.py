@@ -76,7 +76,7 @@ def audit(track: Callable[..., Any]) -> pd.DataFrame:
         patches.enter_context(patch.object(Recorder, "stage", stage))
         for owner, name in ON_THE_DEVICE:
             patches.enter_context(patch.object(owner, name, clocked(getattr(owner, name))))
-        for name in ("put", "get"):
+        for name in ("send", "get"):
             patches.enter_context(patch.object(Launcher, name, weighed(getattr(Launcher, name))))
         track(device="cpu", truth=None)
     table = pd.DataFrame(tally).T.fillna(0).drop(index="", errors="ignore")

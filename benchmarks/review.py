@@ -16,13 +16,13 @@ import pandas as pd
 from cases import OTHER, Case, in_memory
 
 import jointtrack
-from jointtrack.conservation.detected import HOST
 from jointtrack.core.truth import Truth
 from jointtrack.detect.pieces import Pieces
 from jointtrack.detect.runs import Runs
 from jointtrack.pipeline.correction.canvas import Contradiction
 from jointtrack.pipeline.correction.cells import Cells
 from jointtrack.pipeline.result import Result
+from jointtrack.sampling.kernel import HOST
 
 SETS = ("Fluo-N2DL-HeLa", "PhC-C2DL-PSC")
 SHARES = (0.005, 0.01, 0.015, 0.02)  # of the links; each round ends in one re-solve and a new list

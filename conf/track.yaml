@@ -17,6 +17,7 @@ border: 0 # px; leave out objects with no pixel further than this from the edge
 max_step: null # px per frame; null follows the model and the movie
 max_gap: 1 # frames in a row in which a cell may go unseen
 cell_diameter: null # px; give it if the cells' size differs from that in training
+window: null # frames that are tracked at once; null keeps memory bounded, and short movies whole
 
 axes: null # such as TCYX, where the file's own are missing or wrong
 channel: null # its name, or its number from 0

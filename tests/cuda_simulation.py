@@ -50,6 +50,8 @@ class DeviceArray:
         return len(self._array)
 
     def __getitem__(self, index):
+        if isinstance(index, slice):
+            return DeviceArray(self._array[index])
         assert isinstance(threading.current_thread(), BlockThread), "The host reads a device array."
         item = self._array[index]
         return Record(item) if isinstance(item, np.void) else item
@@ -105,6 +107,7 @@ def outcomes(launcher):
     t, y, x = np.indices((3, 10, 18))
     depth = np.maximum(4 - np.hypot(y - 4, x - 4 - t), 4 - np.hypot(y - 5, x - 11 - t)).clip(min=0)
     levels = [image.astype(np.uint8) for image in (255 * (depth > 0), 63 * depth, 128 + 9 * depth)]
+    launcher = launcher.holding(levels)
     candidates = partition(Maps(*levels, spacing=(1.0, 1.0), truncation=4.0), 0.5, 8, launcher)
     problem = Graph(Appearance(candidates), Model.load(BUNDLED).potentials, Limits(2, 1, 3, 1, 1)).update()
     chain = Chain(problem, problem.empty_state(), Sites(4, 100, 3), np.random.default_rng(0), launcher)

@@ -60,7 +60,7 @@ def evaluate(
     masks, lineage = (
         read_result(os.fspath(result))
         if isinstance(result, str | os.PathLike)
-        else (result.masks, result.lineage)
+        else (result.labels, result.lineage)
     )
     return score(masks, lineage, as_truth(truth))
 

@@ -31,7 +31,7 @@ def sample_of(*cells):
     """Each cell is its frame, x, size and predecessor."""
     frame, x, size, predecessor = np.array(cells).T
     position = np.column_stack([np.full(len(x), 50.0), x])
-    return Sample(
+    return Sample.of(
         Lineage(frame, frame, predecessor), position, 1.0 * size, np.tile(np.eye(2), (len(x), 1, 1))
     )
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from jointtrack.analysis.intensity import mean_intensities
 from jointtrack.analysis.table import PROBABILITIES, object_table
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
@@ -14,10 +15,12 @@ from jointtrack.simulate.cells import simulate
 def table_of(cpu):
     """For masks whose objects, in the order of frame and label, are the lineage's nodes."""
 
-    def table_of(masks, lineage, *rest):
+    def table_of(masks, lineage, movie, *rest):
         objects = Pieces(Runs.of(masks, cpu).numbered()[0], cpu)
         piece = 1 + np.argsort(np.lexsort((lineage.label, lineage.frame)))
-        return object_table(objects, piece, lineage, masks.ndim - 1, *rest)
+        return object_table(
+            objects, piece, lineage, masks.ndim - 1, mean_intensities(objects, piece, movie, {}), *rest
+        )
 
     return table_of
 

@@ -10,7 +10,7 @@ import zarr
 from PIL import Image
 
 import jointtrack
-from jointtrack.cli.jobs import fingerprint
+from jointtrack.api.fingerprint import fingerprint
 from jointtrack.core.errors import InputError
 from jointtrack.io import arrays, vendor
 from jointtrack.io.formats import positions

@@ -19,7 +19,7 @@ def table_of(rows, shape=(2, 9)):
     cpu = Launcher(torch.device("cpu"))
     objects, piece = Pieces(Runs.of(masks, cpu).numbered()[0], cpu), np.arange(len(lineage)) + 1
     columns = dict.fromkeys(PROBABILITIES, np.ones(len(lineage)))
-    return object_table(objects, piece, lineage, masks.ndim - 1, None, columns)
+    return object_table(objects, piece, lineage, masks.ndim - 1, {}, columns)
 
 
 @pytest.mark.parametrize("shape", [(2, 9), (2, 2, 9)])

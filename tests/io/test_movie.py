@@ -240,7 +240,7 @@ def test_run_of_frames_is_read_from_any_stack(tmp_path, kind):
     movie = open_movie(tmp_path / "movie.tif")
 
     assert (movie.name, movie.shape) == ("movie", (4, 8, 9))
-    np.testing.assert_array_equal(movie.read(slice(1, 3)).frames, frames[1:3])
+    np.testing.assert_array_equal(movie.pixels(slice(1, 3))[0], frames[1:3])
 
 
 def test_opening_a_folder_reads_no_other_frames_than_asked_for(tmp_path):
@@ -249,7 +249,7 @@ def test_opening_a_folder_reads_no_other_frames_than_asked_for(tmp_path):
 
     movie = open_movie(tmp_path)
 
-    np.testing.assert_array_equal(movie.read(slice(4)).frames, frames[:4])
+    np.testing.assert_array_equal(movie.pixels(slice(4))[0], frames[:4])
     assert "t4.tif is not a whole TIFF" in refusal(movie.read)
 
 

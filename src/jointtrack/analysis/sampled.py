@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from scipy.special import stdtrit
 
-from jointtrack.analysis.measures import distance, elongation
+from jointtrack.analysis.measures import elongation
 from jointtrack.analysis.units import Units
 from jointtrack.core.geometry import ball_diameter, edge_distance
 from jointtrack.core.sample import Sample
@@ -22,10 +22,9 @@ def sample_tables(
     """
     if len(samples) < 2 or table.empty:
         return []
-    frame = np.concatenate([sample.lineage.frame for sample in samples])
-    position, size, covariance = (
+    frame, position, size, covariance = (
         np.concatenate([getattr(sample, name) for sample in samples])
-        for name in ("position", "size", "covariance")
+        for name in ("frame", "position", "size", "covariance")
     )
     # The samples share nearly all their cells, and each is measured only once.
     keys = pd.DataFrame(np.column_stack([frame, position, size]))
@@ -44,7 +43,7 @@ def sample_tables(
     is_inside = edge_distance(position[one] / units.spacing, shape) + diameter / 2 >= border
     parts = np.split(cell, np.cumsum([len(sample.size) for sample in samples[:-1]]))
     return [
-        cells.take(part).assign(**units.speed(_steps(sample)))[is_inside[part]]
+        cells.take(part).assign(**units.speed(sample.step))[is_inside[part]]
         for sample, part in zip(samples, parts, strict=True)
     ]
 
@@ -59,12 +58,6 @@ def margins(means: list[pd.DataFrame]) -> pd.DataFrame:
     n = np.isfinite(squares).sum(axis=0)
     half = stdtrit(np.arange(len(means)), 0.975)[n] * np.sqrt(np.nansum(squares, axis=0) / n.clip(min=1))
     return pd.DataFrame(half, means[0].index, means[0].columns)
-
-
-def _steps(sample: Sample) -> np.ndarray:
-    lineage, before = sample.lineage, sample.lineage.predecessor
-    frames = np.where((before < 0) | lineage.is_daughter(), np.nan, lineage.frame - lineage.frame[before])
-    return distance(sample.position, sample.position.take(before, axis=0)) / frames
 
 
 def _nearest_track(

@@ -1,6 +1,5 @@
 """The table of tracks.csv: a row per object and frame."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,8 +9,7 @@ from jointtrack.analysis.measures import elongation, generations, motion
 from jointtrack.analysis.units import Units
 from jointtrack.core.groups import expand
 from jointtrack.core.lineage import Lineage
-from jointtrack.core.movie import Movie
-from jointtrack.detect.pieces import COUNT, PRODUCTS, TOTAL, Pieces
+from jointtrack.detect.pieces import COUNT, PRODUCTS, Pieces
 from jointtrack.joint.confidence import PROBABILITIES
 
 
@@ -20,7 +18,7 @@ def object_table(
     piece: np.ndarray,
     lineage: Lineage,
     ndim: int,
-    movie: Movie | None,
+    intensities: Mapping[str, np.ndarray],
     columns: Mapping[str, np.ndarray],
     pixel_size: tuple[float, ...] | None = None,
     frame_interval: float | None = None,
@@ -32,7 +30,7 @@ def object_table(
         piece: That of each node.
         lineage: The objects and their links.
         ndim: Of a frame.
-        movie: The source of the intensities, if there is one.
+        intensities: From `mean_intensities`.
         columns: Per node: `p_object`, `p_link`, `p_division` and `input_label`. A missing one stays empty.
         pixel_size: Per spatial axis, in µm, if known.
         frame_interval: In s, if known.
@@ -55,9 +53,6 @@ def object_table(
 
     unknown = np.full(len(lineage), np.nan)
     extents = units.extent(seen(size))
-    intensities = {
-        name: seen(objects.levels(frames)[piece, TOTAL] / size) for name, frames in _images(movie).items()
-    }
     return pd.DataFrame(
         {
             "track_id": track,
@@ -71,7 +66,7 @@ def object_table(
             **{name: seen(columns.get(name, unknown)) for name in PROBABILITIES},
             **{name: whole(values) if name.endswith("_px") else values for name, values in extents.items()},
             **units.time(frame),
-            **intensities,
+            **{name: seen(values) for name, values in intensities.items()},
             "elongation": seen(elongation(_covariance(objects, piece, units))),
             **motion(track, position, gap, units),
             "generation": generations(track, parent),
@@ -84,19 +79,6 @@ def _covariance(objects: Pieces, piece: np.ndarray, units: Units) -> np.ndarray:
     mean = objects.centroid[piece, axes]
     products = moments[:, PRODUCTS].reshape(-1, 3, 3)[:, axes, axes] / moments[:, COUNT, None, None]
     return (products - mean[:, :, None] * mean[:, None]) * np.outer(units.spacing, units.spacing)
-
-
-def _images(movie: Movie | None) -> dict[str, np.ndarray]:
-    """By the name of their column, which must also do as a file's name in tracks.geff."""
-    if movie is None:
-        return {}
-    images = {"mean_intensity": movie.frames}
-    for number, (channel, frames) in enumerate(movie.channels.items()):
-        name = "mean_intensity_" + (re.sub(r"\W+", "_", channel).strip("_")[:40] or f"c{number}")
-        while name.casefold() in map(str.casefold, images):
-            name += f"_c{number}"
-        images[name] = frames
-    return images
 
 
 def _rows(lineage: Lineage, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -96,7 +96,7 @@ def tracker(config: dict[str, Any]) -> Any:
 
 def segment_with(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
     module, config = segmenter(config, model)
-    return module.segment(config, movie, model)
+    return np.asarray(module.segment(config, movie, model))
 
 
 def segmenter(config: dict[str, Any], model: Any) -> tuple[Any, dict[str, Any]]:

@@ -15,6 +15,7 @@ from jointtrack.conservation.highs import Highs
 from jointtrack.conservation.parameters import TrackerSettings
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import LazyArray
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.detect.sizing import suited
@@ -61,7 +62,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
     return Result.of(tracked, movie or masks, movie, truth, settings, recorder, pins)
 
 
-def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
+def segment(config: dict[str, Any], movie: Any, model: Any) -> LazyArray:
     settings = check_tracking(config)
     movie = read(movie, settings)
     steps = _steps(model, settings, SolverRecorder(quiet=True), movie)

@@ -33,6 +33,7 @@ class Options:
     max_step: Positive | None
     max_gap: Gap
     cell_diameter: Annotated[float, Ge(2)] | None
+    window: Annotated[int, Ge(1)] | None
     axes: str | None
     channel: Count | str | None
     position: Count | str | None
@@ -43,22 +44,22 @@ class Options:
     device: Device
 
 
-def read(movie: Any, options: Options) -> Movie:
-    movie = read_movie(movie, *_movie_options(options))
+def read(movie: Any, options: Options, lazily: bool = False) -> Movie:
+    movie = read_movie(movie, *_movie_options(options), lazily=lazily)
     _check_fit(options, movie.shape)
     return movie
 
 
 def read_cells(
-    options: Options, movie: Any, masks: Any, truth: Any
+    options: Options, movie: Any, masks: Any, truth: Any, lazily: bool = False
 ) -> tuple[Movie | None, Movie | None, Truth | None]:
     """A cell tracker's inputs, which agree in shape. There is a movie, or there are masks, or both."""
     if movie is None and masks is None:
         raise InputError("There is nothing to track. Give a movie, masks or both.")
     if masks is None and options.foreground is not None:
         raise InputError("foreground names a class of the masks, and there are none. Give masks, or omit it.")
-    movie = None if movie is None else read(movie, options)
-    masks = None if masks is None else _read_masks(masks, movie, options)
+    movie = None if movie is None else read(movie, options, lazily)
+    masks = None if masks is None else _read_masks(masks, movie, options, lazily)
     if movie and masks:
         movie = replace(movie, pixel_size=masks.pixel_size, frame_interval=masks.frame_interval)
     truth = None if truth is None else as_truth(truth)
@@ -93,12 +94,12 @@ def _movie_options(options: Options) -> tuple[Any, ...]:
     return options.axes, options.channel, options.pixel_size, options.frame_interval, options.position
 
 
-def _read_masks(masks: Any, movie: Movie | None, options: Options) -> Movie:
+def _read_masks(masks: Any, movie: Movie | None, options: Options, lazily: bool) -> Movie:
     """With the calibration of the options or the movie, or else their own."""
-    labels = read_masks(masks, options.axes, options.position, options.foreground)
+    labels = read_masks(masks, options.axes, options.position, options.foreground, lazily)
     _check_pair((movie or labels).frames.shape, labels.frames.shape)
     _check_fit(options, labels.shape)
-    calibrated = movie or read_movie(labels, None, None, options.pixel_size, options.frame_interval)
+    calibrated = movie or open_movie(labels, None, None, options.pixel_size, options.frame_interval)
     return replace(
         labels,
         pixel_size=calibrated.pixel_size or labels.pixel_size,

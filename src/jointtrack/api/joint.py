@@ -3,15 +3,17 @@
 import copy
 import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from jointtrack.api.inputs import Options, read, read_cells
+from jointtrack.api.fingerprint import fingerprint
+from jointtrack.api.inputs import Options, open_inputs, read, read_cells
 from jointtrack.config import check
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import Frames, LazyArray, is_long
 from jointtrack.core.movie import Movie
+from jointtrack.core.progress import progress
 from jointtrack.core.truth import Truth
 from jointtrack.detect.sizing import suited
 from jointtrack.io.pins import read_pins
@@ -19,6 +21,9 @@ from jointtrack.pipeline.model import BUNDLED, BUNDLED_LINKING, Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import Result
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
+from jointtrack.pipeline.windows.folder import windows_folder
+from jointtrack.pipeline.windows.plan import apart, plan
+from jointtrack.pipeline.windows.stream import Stream
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate.cells import simulate
 
@@ -39,18 +44,36 @@ def demo(seed: int) -> tuple[Movie, Truth]:
 def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any) -> Result:
     settings, recorder = check_tracking(config), Recorder()
     with recorder.stage("read"):
-        movie, masks, truth = read_cells(settings, movie, masks, truth)
-        pins = None if settings.pins is None else read_pins(settings.pins, (movie or masks).frames.shape)
+        movie, masks, truth = read_cells(settings, movie, masks, truth, lazily=True)
+        shape = (movie or masks).frames.shape
+        pins = None if settings.pins is None else read_pins(settings.pins, shape)
         steps = tracking(BUNDLED_LINKING if model is None and masks else model, settings, recorder)
-    tracked = steps.of_masks(masks, movie) if masks else _suited(steps, movie, settings).of_movie(movie)
+    steps = steps if masks else _suited(steps, movie, settings)
+    if len(windows := plan(shape, settings.window, settings.max_gap)) > 1:
+        tracked = Stream(steps, movie, masks).track(windows, _windows_folder(config, settings))
+    else:
+        with recorder.stage("read"):
+            movie, masks = (source and source.window(windows[0]) for source in (movie, masks))
+        tracked = steps.of_masks(masks, movie) if masks else steps.of_movie(movie)
     return Result.of(tracked, movie or masks, movie, truth, settings, recorder, pins)
 
 
-def segment(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
+def _windows_folder(config: dict[str, Any], settings: Settings) -> Path | None:
+    """Only a run from files to files can be taken up again."""
+    opened = open_inputs(settings) if settings.output else []
+    return windows_folder(str(settings.output), fingerprint(config, opened)) if opened else None
+
+
+def segment(config: dict[str, Any], movie: Any, model: Any) -> Frames:
     settings = check_tracking(config)
-    movie = read(movie, settings)
+    movie = read(movie, settings, lazily=True)
     steps = _suited(tracking(model, settings, Recorder(quiet=True)), movie, settings)
-    return steps.segment(steps.model.detector.maps(movie), movie.shape)
+    movie = movie.surveyed() if is_long(movie.frames.shape) else movie
+    parts = []
+    for frames in progress(apart(movie.frames.shape), "windows"):
+        masks = steps.segment(steps.model.detector.maps(movie.window(frames)), movie.shape)
+        parts.append((masks, range(len(masks))))
+    return LazyArray.spliced(parts)
 
 
 def train(config: dict[str, Any], started: float, movie: Any = None, labels: Any = None) -> Model:

@@ -12,8 +12,8 @@ import pandas as pd
 
 from jointtrack.api.inputs import Options, read
 from jointtrack.config import check, compose
-from jointtrack.conservation.detected import HOST
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import stretches
 from jointtrack.core.geometry import ball_diameter
 from jointtrack.core.movie import Movie
 from jointtrack.detect.pieces import COUNT, Pieces
@@ -28,6 +28,7 @@ from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.correction.store import opened_state
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import OF_SOURCE, STATE, Result
+from jointtrack.sampling.kernel import HOST
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,9 @@ def _record(folder: Path) -> dict[str, Any]:
 
 def _movie(movie: Any, config: dict[str, Any], shape: tuple[int, ...]) -> Movie:
     values = compose("track") | config
-    found = read(movie, check(Options, {option.name: values[option.name] for option in fields(Options)}))
+    found = read(
+        movie, check(Options, {option.name: values[option.name] for option in fields(Options)}), lazily=True
+    )
     if found.frames.shape != shape:
         raise InputError(
             f"The movie has shape {found.frames.shape}, but the result {shape}. Give its own movie."
@@ -107,7 +110,8 @@ def _table(folder: Path) -> pd.DataFrame:
 def _without_state(folder: Path, config: dict[str, Any]) -> State:
     """Of a result from before state/ was written, or whose state/ was deleted."""
     masks, lineage = read_result(folder)
-    objects, ndim = Pieces(Runs.of(masks, HOST).numbered()[0], HOST), masks.ndim - 1
+    runs = Runs.joined([Runs.of(masks[stretch], HOST) for stretch in stretches(masks.shape)])
+    objects, ndim = Pieces(runs.numbered()[0], HOST), masks.ndim - 1
     nodes = pd.DataFrame({"frame": lineage.frame, "label": lineage.label}, dtype=float)
     rows = nodes.merge(_table(folder).drop_duplicates(["frame", "label"]), how="left")
     columns = {name: rows[name].to_numpy() for name in (*PROBABILITIES, "input_label") if name in rows}

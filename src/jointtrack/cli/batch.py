@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jointtrack import api
+from jointtrack.api.fingerprint import fingerprint
 from jointtrack.api.inputs import open_inputs
 from jointtrack.cli import jobs
 from jointtrack.cli.console import report
@@ -109,7 +110,7 @@ def _is_due(job: Job) -> bool:
     opened = open_inputs(settings)
     earlier = finished_run(settings.output)
     if earlier and not settings.overwrite:
-        if earlier.get("fingerprint") == jobs.fingerprint(job.config, opened):
+        if earlier.get("fingerprint") == fingerprint(job.config, opened):
             return False
         raise InputError(
             f"{settings.output} holds a result of other input, model or settings. Name a new folder, or "

@@ -1,27 +1,21 @@
 """A composed config in, files and a summary out."""
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from jointtrack import api
+from jointtrack.api.fingerprint import fingerprint
 from jointtrack.api.inputs import Options, open_inputs, read
 from jointtrack.cli.console import print_scores
 from jointtrack.core.errors import InputError
 from jointtrack.io.ctc import write_masks
 from jointtrack.io.folder import check_output, growing, write_run
-from jointtrack.io.movie import LazyMovie
-from jointtrack.pipeline.model import BUNDLED, BUNDLED_LINKING
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import spare_sources
-from jointtrack.pipeline.stored import model_file
-
-_NO_SETTINGS = ("input", "masks", "truth", "pins", "model", "output", "overwrite")
+from jointtrack.pipeline.windows.folder import forget_windows
 
 
 def track(config: dict[str, Any]) -> list[str]:
@@ -43,26 +37,10 @@ def track(config: dict[str, Any]) -> list[str]:
     result.recorder.notes["fingerprint"] = before
     if settings.output is not None:
         result.save(settings.output, settings.overwrite)
+        forget_windows(settings.output)
     print(f"{settings.output or 'Found'}: {result}")
     print_scores(result.scores or {})
     return result.recorder.warnings
-
-
-def fingerprint(config: dict[str, Any], opened: Sequence[LazyMovie]) -> str:
-    """Changes with the release, the settings, the model's bytes, and any input's header, size or date."""
-    others = ("truth", "pins") if opened else ("input", "truth", "pins")
-    paths = [path for movie in opened for path in movie.stored.files]
-    paths += [Path(config[key]).expanduser() for key in others if config[key]]
-    files = [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
-    settings = {key: value for key, value in config.items() if key not in _NO_SETTINGS}
-    dated = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    # OME-Zarr keeps these apart from the pixels.
-    headers = [
-        (movie.letters, movie.pixel_size, movie.frame_interval, movie.channel_names) for movie in opened
-    ]
-    text = json.dumps([version("jointtrack"), settings, dated, headers], sort_keys=True)
-    models = [model_file(config["model"])] if config["model"] else [BUNDLED, BUNDLED_LINKING]
-    return hashlib.sha256(text.encode() + b"".join(model.read_bytes() for model in models)).hexdigest()
 
 
 def segment(config: dict[str, Any]) -> None:
@@ -84,7 +62,7 @@ def segment(config: dict[str, Any]) -> None:
 
 
 def _mask_writer(config: dict[str, Any], settings: Options) -> Callable[[Path], dict[str, Any]]:
-    movie = read(settings.input, settings)
+    movie = read(settings.input, settings, lazily=True)
     chosen = {**config, "channel": None, "position": None}  # the movie is now that one alone
     masks = api.tracker(config).segment(chosen, movie, settings.model)
 

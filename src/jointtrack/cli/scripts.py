@@ -82,6 +82,7 @@ def _is_done(config: dict[str, Any], is_same: Callable[[dict[str, Any]], bool]) 
 def track(config: DictConfig) -> None:
     with _job(config) as plain:
         from jointtrack import api
+        from jointtrack.api.fingerprint import fingerprint
         from jointtrack.api.inputs import open_inputs
         from jointtrack.cli import batch, jobs
 
@@ -91,7 +92,7 @@ def track(config: DictConfig) -> None:
 
         def is_same(earlier: dict[str, Any]) -> bool:
             opened = open_inputs(api.tracker(plain).check_tracking(plain))
-            return earlier.get("fingerprint") == jobs.fingerprint(plain, opened)
+            return earlier.get("fingerprint") == fingerprint(plain, opened)
 
         if not _is_done(plain, is_same):
             jobs.track(plain)

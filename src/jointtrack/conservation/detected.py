@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from jointtrack.conservation.detections import Detections, measure
 from jointtrack.core.geometry import edge_distance
@@ -14,9 +13,7 @@ from jointtrack.detect.components import dilated
 from jointtrack.detect.images import Brightness
 from jointtrack.detect.pieces import Pieces
 from jointtrack.detect.runs import Runs
-from jointtrack.sampling.kernel import Launcher
-
-HOST = Launcher(torch.device("cpu"))  # the work after the maps is on tables, and HiGHS has no other device
+from jointtrack.sampling.kernel import HOST
 
 
 @dataclass(frozen=True)

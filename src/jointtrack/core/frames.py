@@ -48,7 +48,7 @@ class LazyArray:
             ]
             return (taken[0] if len(taken) == 1 else np.concatenate(taken))[:: wanted.step]
 
-        return cls((starts[-1], *first.shape[1:]), first.dtype, load)
+        return cls((starts[-1], *first.shape[1:]), np.result_type(*(stack.dtype for stack, _ in parts)), load)
 
     @property
     def ndim(self) -> int:

@@ -54,6 +54,6 @@ def basins(
         peaks, count = launcher.put(np.zeros(chunk[0].shape, np.int32)), len(chunk[0])
         launcher.run(step_uphill, count * rows, *map(launcher.put, chunk), threshold, peaks)
         launcher.run(climb, count * rows, peaks.reshape(count, -1), rows)
-        parts.append(Runs.of(launcher.get(peaks), launcher))
+        parts.append(Runs.of_sent(peaks, launcher))
     runs, peaks = Runs.joined(parts).numbered()
     return runs, peaks - 1

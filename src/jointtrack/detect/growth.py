@@ -58,8 +58,8 @@ def grow(
 
 def settle(
     chosen: Runs, foreground: np.ndarray, limits: np.ndarray, layers: int, launcher: Launcher
-) -> Iterator[tuple[Runs, np.ndarray]]:
-    """For one stretch of frames after another: the cells' territories, and each pixel's margin.
+) -> Iterator[tuple[Runs, Any]]:
+    """For one stretch of frames after another: the cells' territories, and on the device each pixel's margin.
 
     A pixel is inside if its level reaches the limit of its cell, which may grow by `layers` pixels.
     """
@@ -71,4 +71,4 @@ def settle(
         given = put(part.table), put(part.frame_starts), put(foreground[start : start + length])
         grown, margins = (put(np.zeros(part.shape, kind)) for kind in (np.int32, np.uint8))
         launcher.run(grow, part.shape[0], *given, *rule, queues, grown, margins)
-        yield Runs.of(launcher.get(grown), launcher), launcher.get(margins)
+        yield Runs.of_sent(grown, launcher), margins

@@ -1,9 +1,12 @@
 """What the network says about each pixel of a movie."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+LAYERS = ("foreground", "distance", "brightness")
 LOGIT_RANGE = 8.0
 LOGIT_STEP = 2 * LOGIT_RANGE / 255
 
@@ -31,10 +34,26 @@ class Maps:
     spacing: tuple[float, ...]
     truncation: float
 
+    @classmethod
+    def joined(cls, parts: list["Maps"]) -> "Maps":
+        """A copy of one movie after another."""
+        return parts[0].each(lambda name: np.concatenate([getattr(part, name) for part in parts]))
+
+    def each(self, layer: Callable[[str], Any]) -> "Maps":
+        """With another layer for each of the `names`."""
+        return replace(self, **{name: layer(name) for name in self.names})
+
+    def frames(self, start: int, stop: int) -> "Maps":
+        return self.each(lambda name: getattr(self, name)[start:stop])
+
+    @property
+    def names(self) -> list[str]:
+        """Of the layers that there are."""
+        return [name for name in LAYERS if getattr(self, name) is not None]
+
     @property
     def layers(self) -> list[np.ndarray]:
-        """Those that there are."""
-        return [layer for layer in (self.foreground, self.distance, self.brightness) if layer is not None]
+        return [getattr(self, name) for name in self.names]
 
     @property
     def predicted(self) -> tuple[np.ndarray, np.ndarray]:

@@ -137,7 +137,7 @@ def draw_cells(
     layers = math.ceil(leeway * _MOST_GROWTH * candidates.unit / candidates.spacing[-1])
     axes, parts = [launcher.put(axis) for axis in map(_samples, candidates.shape[1:], shape)], []
     for grown, margins in settle(coarse, as_volumes(candidates.maps.predicted[0]), limits, layers, launcher):
-        tables = map(launcher.put, (grown.table, grown.row_starts, margins))
-        runs = launcher.collect(trace, len(margins) * shape[0] * shape[1], RUN, *tables, *axes)
+        tables = map(launcher.put, (grown.table, grown.row_starts))
+        runs = launcher.collect(trace, len(margins) * shape[0] * shape[1], RUN, *tables, margins, *axes)
         parts.append(Runs(runs, (len(margins), *shape)))
     return fill_holes(Runs.joined(parts))

@@ -60,8 +60,13 @@ class Runs:
 
     @classmethod
     def of(cls, labels: np.ndarray, launcher: Launcher) -> "Runs":
+        return cls.of_sent(launcher.put(as_volumes(labels)), launcher)
+
+    @classmethod
+    def of_sent(cls, labels: Any, launcher: Launcher) -> "Runs":
+        """Of volumes that are on the device."""
         rows = as_rows(labels)
-        return cls(launcher.collect(find_runs, len(rows), RUN, launcher.put(rows)), as_volumes(labels).shape)
+        return cls(launcher.collect(find_runs, len(rows), RUN, rows), tuple(labels.shape))
 
     @classmethod
     def joined(cls, parts: list["Runs"]) -> "Runs":

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import Frames, LazyArray, held_if_short, stretches
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
 from jointtrack.core.progress import progress
 from jointtrack.core.truth import UNLABELLED, LazyFrames, Truth
 from jointtrack.io.folder import check_result, refuse_unfinished
-from jointtrack.io.stores import opened_store, whole
+from jointtrack.io.stores import in_parts, opened_store
 from jointtrack.io.tiff import list_tiffs, read_image, stack_images, write_image
 
 LARGEST_LABEL = 2**16 - 1
@@ -43,7 +44,7 @@ def read_truth(path: str | Path) -> Truth:
     return Truth(lineage, markers, _outlines(folder / "SEG", files), _outlines(silver / "SEG", files))
 
 
-def read_result(path: str | Path) -> tuple[np.ndarray, Lineage]:
+def read_result(path: str | Path) -> tuple[Frames, Lineage]:
     """Read the masks and lineage of a result folder, of its `ctc` folder, or of any `01_RES`."""
     path = Path(path).expanduser()
     check_result(path)
@@ -52,27 +53,35 @@ def read_result(path: str | Path) -> tuple[np.ndarray, Lineage]:
         raise InputError(f"{path} has no res_track.txt. Give a result folder, one such as 01_RES, or a GEFF.")
     if (folder / "labels.zarr").is_dir():
         with opened_store(folder / "labels.zarr") as labels:
-            masks = whole(labels, folder / "labels.zarr")
+            masks = in_parts(labels, folder / "labels.zarr")
     else:
-        masks = stack_images(_all_frames(folder, "mask"))
-    return masks, read_tracks(folder / "res_track.txt", len(masks))
+        files = _all_frames(folder, "mask")
+        first = read_image(files[0])
+        masks = LazyArray(
+            (len(files), *first.shape),
+            first.dtype,
+            lambda part: stack_images([files[t] for t in part], files[0]),
+        )
+    return held_if_short(masks), read_tracks(folder / "res_track.txt", len(masks))
 
 
-def write_result(folder: str | Path, masks: np.ndarray, lineage: Lineage, digits: int = 3) -> None:
+def write_result(folder: str | Path, masks: Frames, lineage: Lineage, digits: int = 3) -> None:
     """Write the masks and `res_track.txt`. The masks hold `lineage.label`, as `Lineage.ctc_rows` needs it."""
     write_masks(folder, masks, digits)
     np.savetxt(Path(folder) / "res_track.txt", lineage.ctc_rows(), fmt="%d")
 
 
-def write_masks(folder: str | Path, masks: np.ndarray, digits: int = 3) -> None:
+def write_masks(folder: str | Path, masks: Frames, digits: int = 3) -> None:
     """Write `maskNNN.tif`, or `labels.zarr` if the labels do not fit in 16 bits."""
-    if masks.max(initial=0) <= LARGEST_LABEL:
+    if masks.dtype == np.uint16 or all(mask.max(initial=0) <= LARGEST_LABEL for mask in masks):
         _write_labels(Path(folder), "mask", enumerate(progress(masks, "masks")), _width(digits, len(masks)))
         return
     import zarr
 
-    store = Path(folder) / "labels.zarr"
-    zarr.create_array(store, shape=masks.shape, chunks=(1, *masks.shape[1:]), dtype="uint32")[:] = masks
+    chunks = (1, *masks.shape[1:])
+    store = zarr.create_array(Path(folder) / "labels.zarr", shape=masks.shape, chunks=chunks, dtype="uint32")
+    for stretch in progress(stretches(masks.shape), "masks"):
+        store[stretch] = masks[stretch]
 
 
 def write_truth(folder: str | Path, truth: Truth, digits: int = 3) -> None:

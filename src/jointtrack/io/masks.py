@@ -1,15 +1,16 @@
 """Label images, as segmentation programs save them: objects, classes or probabilities."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jointtrack.core.errors import InputError
-from jointtrack.core.movie import Movie
+from jointtrack.core.movie import Movie, typical_frames
 from jointtrack.io.axes import UNKNOWN, one_scene
 from jointtrack.io.formats import open_position
-from jointtrack.io.movie import BINARY_VALUES, LazyMovie
+from jointtrack.io.movie import ALL, BINARY_VALUES, LazyMovie
 
 _MOST_CLASSES = 8
 _ENOUGH_PIXELS = 1000  # to tell an image from labels
@@ -32,7 +33,11 @@ def open_masks(source: Any, axes: str | None = None, position: str | int | None 
 
 
 def read_masks(
-    source: Any, axes: str | None = None, position: str | int | None = None, foreground: int | None = None
+    source: Any,
+    axes: str | None = None,
+    position: str | int | None = None,
+    foreground: int | None = None,
+    lazily: bool = False,
 ) -> Movie:
     """Label images as uint16, or uint32 if they need it.
 
@@ -40,32 +45,65 @@ def read_masks(
 
     Args:
         foreground: The class that marks cells, or the channel of their probability.
+        lazily: As for `LazyMovie.read`. Some typical frames then tell which kind of masks these are.
     """
     masks = open_masks(source, axes, position)
-    channels, name = masks.pixels(), masks.origin
-    fractional = False
+
+    def values(frames: slice) -> np.ndarray:
+        return _checked(masks.pixels(frames), masks.origin)
+
+    if not (lazily and masks.streams):
+        channels = values(ALL)
+        return masks.holding(_labeller(channels, foreground, masks.origin)(channels))
+    typical = np.concatenate([values(slice(t, t + 1)) for t in typical_frames(masks.shape)], axis=1)
+    labels = _labeller(typical, foreground, masks.origin)
+    return masks.holding(*masks.deferred(lambda frames: [labels(values(frames))]))
+
+
+def _is_fractional(channels: np.ndarray) -> bool:
+    return channels.dtype.kind == "f" and any((frame % 1).any() for channel in channels for frame in channel)
+
+
+def _checked(channels: np.ndarray, name: str) -> np.ndarray:
     if channels.dtype.kind == "f":
         channels = np.nan_to_num(channels, posinf=-1, neginf=-1)  # NaN is background, and infinity is refused
-        fractional = any((frame % 1).any() for channel in channels for frame in channel)
     lowest, highest = 0 if channels.dtype.kind == "u" else channels.min(), channels.max()
-    if lowest < 0 or int(highest) >= 2**32 or (fractional and highest > 1):
+    fractional = highest > 1 and _is_fractional(channels)
+    if lowest < 0 or int(highest) >= 2**32 or fractional:
         raise InputError(
             f"{name} holds {'fractional ' if fractional else ''}values from {channels.min()} to {highest}, "
             "not labels. Give masks with 0 for background and a positive 32-bit whole number per object."
         )
-    if fractional:
-        return masks.holding(_cells(_probable(channels, foreground, name), foreground, name))
-    labels = _only_channel(channels, name)
-    _refuse_picture(labels[len(labels) // 2], name)
+    return channels
+
+
+def _labeller(channels: np.ndarray, foreground: int | None, name: str) -> Callable[[np.ndarray], np.ndarray]:
+    """What turns frames that are stored like these into labels."""
+    highest = channels.max()
+    if highest <= 1 and _is_fractional(channels):
+        channel = _probable(channels, foreground, name)
+        _warn_of_background(channels[channel, channels.shape[1] // 2] > 0.5, foreground, name)
+        return lambda part: _parts(part[channel] > 0.5)
+    channel = _only_channel(channels, name)
+    labels = channels[channel]
+    middle = labels[len(labels) // 2]
+    _refuse_picture(middle, name)
     if foreground is not None and not (labels == foreground).any():
         raise InputError(
             f"foreground={foreground} is not in {name}. Give a value from {labels.min()} to {highest}."
         )
     value = _class_of_cells(labels, int(highest), name) if foreground is None else foreground
-    if value is not None:
-        return masks.holding(_cells(labels == value, foreground, name))
-    _refuse_classes(labels[len(labels) // 2], name)
-    return masks.holding(_compact(labels, highest))
+    if value is None:
+        _refuse_classes(middle, name)
+        return lambda part: _compact(part[channel], part[channel].max())
+    _warn_of_background(middle == value, foreground, name)
+
+    def of_class(part: np.ndarray) -> np.ndarray:
+        # Labels pass for binary if the typical frames happen to hold one object each.
+        is_labelled = foreground is None and part[channel].max() > highest
+        return _compact(part[channel], part[channel].max()) if is_labelled else _parts(part[channel] == value)
+
+    return of_class
 
 
 def _compact(labels: np.ndarray, highest: int) -> np.ndarray:
@@ -79,16 +117,16 @@ def _parts(is_cell: np.ndarray) -> np.ndarray:
     return _compact(np.stack(labels), max(counts))
 
 
-def _cells(is_cell: np.ndarray, foreground: int | None, name: str) -> np.ndarray:
-    labels = _parts(is_cell)
-    middle = labels[len(labels) // 2]
-    if foreground is None and np.bincount(middle.ravel())[1:].max(initial=0) > middle.size / 2:
+def _warn_of_background(is_cell: np.ndarray, foreground: int | None, name: str) -> None:
+    if (
+        foreground is None
+        and np.bincount(_parts(is_cell[None]).ravel())[1:].max(initial=0) > is_cell.size / 2
+    ):
         log.warning(
             "In %s, one object fills most of the frame. If that is the background, name the cells' value "
             "or channel, as in foreground=0. If it is many cells, give each a label of its own.",
             name,
         )
-    return labels
 
 
 def _rim(frames: np.ndarray) -> np.ndarray:
@@ -96,7 +134,8 @@ def _rim(frames: np.ndarray) -> np.ndarray:
     return np.concatenate([frames[..., [0, -1], :].ravel(), frames[..., [0, -1]].ravel()])
 
 
-def _probable(channels: np.ndarray, foreground: int | None, name: str) -> np.ndarray:
+def _probable(channels: np.ndarray, foreground: int | None, name: str) -> int:
+    """The channel of the cells' probability."""
     if foreground is None and len(channels) <= 2:
         foreground = int(np.argmin([_rim(channel).mean() for channel in channels]))
         log.info(
@@ -107,17 +146,17 @@ def _probable(channels: np.ndarray, foreground: int | None, name: str) -> np.nda
             f"{name} holds the probabilities of {len(channels)} class(es). Name the cells' channel, from "
             f"foreground=0 to foreground={len(channels) - 1}."
         )
-    return channels[foreground] > 0.5
+    return foreground
 
 
-def _only_channel(channels: np.ndarray, name: str) -> np.ndarray:
+def _only_channel(channels: np.ndarray, name: str) -> int:
     shown = [0] if len(channels) == 1 else one_scene(channels, is_colour=True)
     if len(shown) != 1:
         raise InputError(
             f"{name} has {len(channels)} channels or colours, not labels. Save one label image per frame, "
             "or probabilities as real numbers from 0 to 1."
         )
-    return channels[shown[0]]
+    return shown[0]
 
 
 def _refuse_picture(frame: np.ndarray, name: str) -> None:

@@ -3,14 +3,16 @@
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache, partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import Frames, LazyArray, is_long
 from jointtrack.core.movie import Movie
 from jointtrack.io.axes import SAMPLES, arrange, name_axes, one_scene
 from jointtrack.io.calibration import Calibration
@@ -21,6 +23,7 @@ from jointtrack.io.source import Stored, check_memory, check_size, distinct_name
 # What thresholding tools write for "foreground".
 BINARY_VALUES = (1, 255, 65535)
 ALL = slice(None)
+_FILLED = "%s has pixels that are NaN or infinite. They are filled in from the others."
 
 log = logging.getLogger(__name__)
 
@@ -121,17 +124,40 @@ class LazyMovie:
         with reading(self.origin):
             return arrange(np.asarray(array[before]), self.letters)[:, after]
 
-    def read(self, frames: slice = ALL) -> Movie:
-        """All frames, or a run of them."""
-        tracked, pixels = self.tracked_channels(), self.pixels(frames)
-        if self.channel is None:
-            picture = pixels[tracked[0]] if len(tracked) == 1 else pixels[tracked].mean(0, np.float32)
-            return self.holding(_as_numbers(picture, self.origin))
-        channels = [_as_numbers(channel, self.origin) for channel in pixels]
-        named = dict(zip(self.channel_names, channels, strict=True)) if len(channels) > 1 else {}
+    @property
+    def streams(self) -> bool:
+        """Whether it is too long to hold, and stored frame by frame."""
+        return is_long(self.shape) and self.letters[0] == "T"
+
+    def read(self, lazily: bool = False) -> Movie:
+        """With `lazily`, the frames of a movie that `streams` stay in their source."""
+        tracked, warn = self.tracked_channels(), cache(partial(log.warning, _FILLED, self.origin))
+
+        def pictures(frames: slice) -> list[np.ndarray]:
+            pixels = self.pixels(frames)
+            if self.channel is None:
+                pixels = pixels[tracked[0]] if len(tracked) == 1 else pixels[tracked].mean(0, np.float32)
+                return [_as_numbers(pixels, warn)]
+            return [_as_numbers(channel, warn) for channel in pixels]
+
+        channels = self.deferred(pictures) if lazily and self.streams else pictures(ALL)
+        if len(channels) == 1:
+            return self.holding(channels[0])
+        named = dict(zip(self.channel_names, channels, strict=True))
         return replace(self.holding(channels[tracked[0]]), channels=named)
 
-    def holding(self, frames: np.ndarray) -> Movie:
+    def deferred(self, read: Callable[[slice], list[np.ndarray]]) -> list[Frames]:
+        """The stacks of which `read` gives some frames at once. No format need be read by several threads."""
+        latest, turn = lru_cache(1)(lambda part: read(slice(part.start, part.stop, part.step))), Lock()
+
+        def load(number: int, part: range) -> np.ndarray:
+            with turn:
+                return latest(part)[number]
+
+        first = latest(range(1))
+        return [LazyArray(self.shape, stack.dtype, partial(load, k)) for k, stack in enumerate(first)]
+
+    def holding(self, frames: Frames) -> Movie:
         for note in self.stored.notes:
             log.warning("%s", note)
         digits = max(3, self.stored.digits or 0, len(str(self.shape[0] - 1)))
@@ -159,9 +185,9 @@ def open_movie(
     return LazyMovie.of(source, *open_position(source, position), axes, channel, pixel_size, frame_interval)
 
 
-def read_movie(source: Any, *arguments: Any, **options: Any) -> Movie:
-    """Read a whole movie. The arguments are those of `open_movie`."""
-    movie = open_movie(source, *arguments, **options).read()
+def read_movie(source: Any, *arguments: Any, lazily: bool = False, **options: Any) -> Movie:
+    """The arguments are those of `open_movie` and `LazyMovie.read`."""
+    movie = open_movie(source, *arguments, **options).read(lazily)
     return replace(movie, channels=source.channels) if isinstance(source, Movie) else movie
 
 
@@ -173,13 +199,13 @@ def read_training_movie(source: Any, data: Any) -> Movie:
         raise InputError(re.sub(r"(?<!\S)(?=(axes|channel|pixel_size)=)", "data.", str(error))) from error
 
 
-def _as_numbers(frames: np.ndarray, origin: str) -> np.ndarray:
+def _as_numbers(frames: np.ndarray, warn: Callable[[], None]) -> np.ndarray:
     """Contiguous finite values of a type that SciPy takes."""
     native = frames.dtype.newbyteorder("=")
     frames = np.ascontiguousarray(frames, {"bool": np.uint8, "float16": np.float32}.get(native.name, native))
     if frames.dtype.kind != "f" or all(np.isfinite(frame).all() for frame in frames):
         return frames
-    log.warning("%s has pixels that are NaN or infinite. They are filled in from the others.", origin)
+    warn()
     return np.stack([_filled(frame) for frame in frames])
 
 

@@ -1,5 +1,6 @@
 """Zarr stores that come from others."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from jointtrack.core.errors import InputError
-from jointtrack.io.source import check_memory, reading
+from jointtrack.core.frames import LazyArray
+from jointtrack.io.source import check_memory, check_size, reading
 
 
 def is_zarr(path: Path) -> bool:
@@ -37,3 +39,16 @@ def opened_store(path: Path) -> Iterator[Any]:
 def whole(array: Any, name: object) -> np.ndarray:
     check_memory(array.shape, array.dtype, name)
     return np.asarray(array)
+
+
+def in_parts(array: Any, folder: Path) -> LazyArray:
+    """An array of frames that stays in its folder."""
+
+    def load(part: range) -> np.ndarray:
+        if not folder.exists():  # Zarr would give zeros
+            raise InputError(f"{folder} is gone. Open the result again from where it is now.")
+        with reading(folder, "Copy it again"):
+            return array[part.start : part.stop : part.step]
+
+    check_size(math.prod(array.shape[:-2]), math.prod(array.shape[-2:]), folder)
+    return LazyArray(array.shape, array.dtype, load)

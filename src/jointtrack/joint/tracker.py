@@ -184,7 +184,7 @@ class JointTracker:
     def _sample(self, state: State) -> Sample:
         (cells, lineage), found = self._lineage(state), self.candidates
         size = found.count[cells] * found.spacing.prod()
-        return Sample(lineage, found.position[cells, -found.ndim :], size, found.covariance[cells])
+        return Sample.of(lineage, found.position[cells, -found.ndim :], size, found.covariance[cells])
 
     def _lineage(self, state: State) -> tuple[np.ndarray, Lineage]:
         """The cells that are on, in frame order, and their lineage."""

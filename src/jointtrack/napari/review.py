@@ -107,7 +107,7 @@ class ReviewWidget(qt.QWidget):
         self.list.setCurrentRow(min(max(row, 0), self.list.count() - 1))
 
     def _pointer(self) -> Point:
-        shape = self.session.result.masks.shape
+        shape = self.session.result.labels.shape
         point = np.rint(self.masks.world_to_data(self.viewer.cursor.position))
         if not np.all((point >= 0) & (point < shape)):
             raise InputError("Point at the movie, and press the key again.")

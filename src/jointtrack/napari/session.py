@@ -54,7 +54,7 @@ class Session:
     def layers(self) -> list[LayerData]:
         """Without the movie they are in pixels, so that they fit it if it is opened by itself."""
         result = self.result
-        layers = layer_data(result.table, None, result.movie, result.masks)
+        layers = layer_data(result.table, None, result.movie, result.labels)
         for _, attributes, kind in layers:
             if kind != "image":
                 attributes["metadata"] = {SESSION if kind == "labels" else OWNER: self}
@@ -64,7 +64,7 @@ class Session:
         """One step. The pins are on disk before the tracker runs, and go again if they cannot hold."""
         self._catch_up()
         earlier = self.pins
-        self._keep(pd.concat([earlier, read_pins(pins, self.result.masks.shape)]))
+        self._keep(pd.concat([earlier, read_pins(pins, self.result.labels.shape)]))
         try:
             corrected = self.result.corrected(self.pin_file)
         except Exception:
@@ -89,7 +89,7 @@ class Session:
         """Take up what another window or an editor has put in the file, and say whether there was any."""
         found = self.pin_file.read_bytes() if self.pin_file.exists() else b""
         if has_changed := found != self._known:
-            pins = read_pins(self.pin_file if found else [], self._original.masks.shape)
+            pins = read_pins(self.pin_file if found else [], self._original.labels.shape)
             self.result, self.pins, self._known = self._solved(pins), pins, found
             self._lengths.clear()
             self._results.clear()

@@ -1,17 +1,19 @@
 """The steps from maps to labelled masks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jointtrack.core.frames import Frames, LazyArray
 from jointtrack.core.geometry import edge_distance
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.sample import Sample
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.joint.confidence import PROBABILITIES, Confidence
 from jointtrack.joint.tracker import Solution
+from jointtrack.sampling.kernel import HOST
 
 if TYPE_CHECKING:
     from jointtrack.pipeline.correction.state import State
@@ -31,9 +33,10 @@ class Tracked:
         objects: The same pixels, as pieces.
         piece: That of each node.
         state: Gives what a correction starts from.
+        light: Intensities of each node that are already known, or NaN.
     """
 
-    masks: np.ndarray
+    masks: Frames
     lineage: Lineage
     columns: dict[str, np.ndarray]
     clues: dict[str, np.ndarray]
@@ -41,6 +44,7 @@ class Tracked:
     piece: np.ndarray
     samples: Callable[[], list[Sample]] = list
     state: Callable[[], "State"] = _stateless
+    light: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def is_seen(objects: Pieces, border: int) -> np.ndarray:
@@ -56,13 +60,18 @@ def is_seen(objects: Pieces, border: int) -> np.ndarray:
     return np.bincount(runs["label"][inside], minlength=len(objects)) > 0
 
 
-def paint(objects: Pieces, piece: np.ndarray, label: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    values = np.zeros(len(objects), np.min_scalar_type(label.max(initial=256)))
+def paint(objects: Pieces, piece: np.ndarray, label: np.ndarray, shape: tuple[int, ...]) -> LazyArray:
+    runs, values = objects.runs, np.zeros(len(objects), np.min_scalar_type(label.max(initial=256)))
     values[piece] = label
-    return objects.runs.paint(values, objects.launcher).reshape(-1, *shape)
+
+    def load(frames: range) -> np.ndarray:
+        painted = runs.frames(frames.start, frames.stop).paint(values, HOST)
+        return painted.reshape(-1, *shape)[:: frames.step]
+
+    return LazyArray((runs.shape[0], *shape), values.dtype, load)
 
 
-def label_frames(objects: Pieces, shape: tuple[int, ...], border: int) -> np.ndarray:
+def label_frames(objects: Pieces, shape: tuple[int, ...], border: int) -> LazyArray:
     """Masks of the objects, given in frame order, that reach over the border. Each frame counts from 1."""
     piece = np.flatnonzero(is_seen(objects, border))
     frame = objects.frame[piece]

@@ -11,7 +11,7 @@ import numpy as np
 
 from jointtrack.conservation.cells import predecessors, single_cells
 from jointtrack.conservation.classifiers import count_rule, division_rule
-from jointtrack.conservation.detected import HOST, Detected, grown, labels_of, measured
+from jointtrack.conservation.detected import Detected, grown, labels_of, measured
 from jointtrack.conservation.energies import border_share, energies
 from jointtrack.conservation.graph import Graph
 from jointtrack.conservation.highs import Highs
@@ -31,6 +31,7 @@ from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.pipeline.correction.conservation import FlowSolver, Rules
 from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.record import Recorder
+from jointtrack.sampling.kernel import HOST
 
 log = logging.getLogger(__name__)
 

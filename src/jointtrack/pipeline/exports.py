@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 def write_exports(folder: Path, result: "Result") -> None:
     source, given = result.source, Path(result.config.get("input") or "").expanduser()
-    write_result(folder / "ctc", result.masks, result.lineage, source.digits)
+    write_result(folder / "ctc", result.labels, result.lineage, source.digits)
     image = given if given.suffix.lower() in TIFFS and given.is_file() else None
     calibration = source.pixel_size, source.frame_interval
-    write_graphs(folder, result.table, *calibration, image=image, shape=result.masks.shape)
+    write_graphs(folder, result.table, *calibration, image=image, shape=result.labels.shape)
 
 
 def write_graphs(

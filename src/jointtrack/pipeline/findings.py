@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jointtrack.analysis.intensity import mean_intensities
 from jointtrack.analysis.report.page import Report
 from jointtrack.analysis.report.pictures import Footage
 from jointtrack.analysis.sampled import sample_tables
@@ -25,23 +26,22 @@ _HEADLINE_SCORES = ("TRA", "SEG", "alpha", "beta")
 
 def measure(tracked: Tracked, source: Movie, movie: Movie | None) -> pd.DataFrame:
     """The table of tracks.csv."""
-    cells, calibration = (
-        (tracked.objects, tracked.piece, tracked.lineage),
-        (source.pixel_size, source.frame_interval),
-    )
-    return object_table(*cells, len(source.shape), movie, tracked.columns, *calibration)
+    cells = tracked.objects, tracked.piece
+    columns = mean_intensities(*cells, movie, tracked.light), tracked.columns
+    calibration = source.pixel_size, source.frame_interval
+    return object_table(*cells, tracked.lineage, len(source.shape), *columns, *calibration)
 
 
 def summarise(result: "Result") -> Summary:
     source = result.source
     units = Units.of_cells(len(source.shape), source.pixel_size, source.frame_interval)
     samples = sample_tables(result.samples(), result.table, units, source.shape, result.config["border"])
-    return Summary(result.table, units, np.arange(len(result.masks)), samples)
+    return Summary(result.table, units, np.arange(len(result.labels)), samples)
 
 
 def write_findings(folder: Path, result: "Result") -> None:
     _write_table(folder / "tracks.csv", result.table)
-    footage = Footage(result.movie.frames if result.movie else None, result.masks)
+    footage = Footage(result.movie.frames if result.movie else None, result.labels)
     name, summary = movie_name(result.source, result.config), summarise(result)
     scores, warnings = facts(result.scores), result.recorder.warnings
     write_report(folder, Report(name, "cell", summary, footage, result.review, scores, warnings))

@@ -13,6 +13,7 @@ import pandas as pd
 
 from jointtrack.analysis.scores import score
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import Frames, held_if_short
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
 from jointtrack.core.sample import Sample
@@ -57,7 +58,7 @@ def _real(path: str | Path) -> Path:
 class Result:
     """
     Attributes:
-        masks: Shape (time, [z], y, x), holding the table's `label`.
+        labels: The `masks`. Of a long movie, each frame is painted only when it is indexed.
         table: A row per object and frame, as in tracks.csv.
         scores: Against the truth, if that was given.
         source: The movie, or the given masks if there is none. It has the name and the calibration.
@@ -66,7 +67,7 @@ class Result:
         state: Gives what a correction starts from.
     """
 
-    masks: np.ndarray
+    labels: Frames
     lineage: Lineage
     table: pd.DataFrame
     scores: dict[str, float] | None
@@ -94,11 +95,16 @@ class Result:
                 tracked = tracked.state().corrected(pins).tracked()
         with recorder.stage("measure"):
             table = measure(tracked, source, movie)
-        masks, lineage = tracked.masks, tracked.lineage
+        masks, lineage = held_if_short(tracked.masks), tracked.lineage
         scores = None if truth is None else score(masks, lineage, truth)
         config = settings if isinstance(settings, dict) else asdict(settings)
         state = cache(tracked.state)
         return cls(masks, lineage, table, scores, config, recorder, source, movie, tracked.samples, state)
+
+    @cached_property
+    def masks(self) -> np.ndarray:
+        """Shape (time, [z], y, x), holding the table's `label`."""
+        return np.asarray(self.labels)
 
     @cached_property
     def track_summary(self) -> pd.DataFrame:
@@ -119,7 +125,7 @@ class Result:
     def pins(self) -> pd.DataFrame:
         """Those that hold in it, as in pins.csv."""
         pins = self.state().pins
-        return (read_pins([], self.masks.shape) if pins is None else pins).reset_index(drop=True)
+        return (read_pins([], self.labels.shape) if pins is None else pins).reset_index(drop=True)
 
     def corrected(self, pins: Any, truth: Any = None) -> "Result":
         """A new result in which these pins hold too. Far from them, tracks, ids and masks are the same.
@@ -130,7 +136,7 @@ class Result:
         """
         config = self.config | {"pins": os.fspath(pins) if isinstance(pins, str | os.PathLike) else None}
         truth = truth if truth is None or isinstance(truth, Truth) else read_truth(truth)
-        table, recorder = read_pins(pins, self.masks.shape), Recorder(quiet=True)
+        table, recorder = read_pins(pins, self.labels.shape), Recorder(quiet=True)
         with recorder.stage("pins"):
             tracked = self.state().corrected(table).tracked()
         result = Result.of(tracked, self.source, self.movie, truth, config, recorder)
@@ -146,11 +152,11 @@ class Result:
 
     def __repr__(self) -> str:
         tracks, divisions = self.table["track_id"].nunique(), self.lineage.is_division().sum()
-        return f"{len(self.masks)} frames, {len(self.lineage)} cells, {tracks} tracks, {divisions} divisions"
+        return f"{len(self.labels)} frames, {len(self.lineage)} cells, {tracks} tracks, {divisions} divisions"
 
     def to_napari(self, viewer: Any = None) -> Any:
         """Show the movie, masks and tracks in this napari viewer, the current or a new one, and return it."""
-        return show_layers(layer_data(self.table, self.source, self.movie, self.masks), viewer)
+        return show_layers(layer_data(self.table, self.source, self.movie, self.labels), viewer)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a result folder. Only an earlier result is ever replaced, and only with `overwrite`."""

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from jointtrack.core.frames import LazyArray
 from jointtrack.core.limits import Count, Gap, Positive
 from jointtrack.core.movie import Movie
 from jointtrack.detect.candidates import Candidates
@@ -71,7 +72,7 @@ class Tracking:
             tracked.columns["input_label"] = input_label[tracked.piece - 1]
             return tracked
 
-    def segment(self, maps: Maps, shape: tuple[int, ...]) -> np.ndarray:
+    def segment(self, maps: Maps, shape: tuple[int, ...]) -> LazyArray:
         """Masks of the cells that the detector chooses in each frame by itself."""
         candidates = self._candidates(maps, feedback=False)
         cells = np.argsort(candidates.frame, kind="stable")
@@ -94,7 +95,7 @@ class Tracking:
         )
 
     def _candidates(self, maps: Maps, feedback: bool) -> Candidates:
-        candidates = self.model.detector.candidates(maps, self.launcher)
+        candidates = self.model.detector.candidates(maps, self.launcher.holding(maps.layers))
         if not feedback:
             candidates.keep(choose_alone(candidates, self.model.potentials, self.options.tracker.sites))
         return candidates

@@ -4,6 +4,7 @@ A kernel is a plain function `body(index, *arguments)` that is run for many indi
 helpers allocate nothing and raise nothing, and take only numbers, arrays and records.
 """
 
+import copy
 import hashlib
 import os
 import sys
@@ -93,9 +94,23 @@ class Launcher:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        self._held: list[tuple[np.ndarray, Any]] = []
+
+    def holding(self, arrays: list[np.ndarray]) -> "Launcher":
+        """One that sends these arrays to the device now, and never again. They must not change."""
+        launcher = copy.copy(self)
+        launcher._held = [(array, self.send(array.ravel())) for array in arrays if array.flags.c_contiguous]
+        return launcher
 
     def put(self, array: np.ndarray) -> Any:
         """The array where kernels can reach it; on the CPU, the array itself."""
+        for held, sent in self._held:
+            if np.may_share_memory(array, held) and array.flags.c_contiguous:
+                start = (array.ctypes.data - held.ctypes.data) // held.itemsize
+                return sent[start : start + array.size].reshape(*array.shape)
+        return self.send(array)
+
+    def send(self, array: np.ndarray) -> Any:
         if self.device.type == "cpu":
             return np.ascontiguousarray(array)
         from numba import cuda
@@ -139,3 +154,6 @@ class Launcher:
             kernel, count if len(records) else 0, *arguments, self.put(counts.cumsum() - counts), records
         )
         return self.get(records)
+
+
+HOST = Launcher(torch.device("cpu"))

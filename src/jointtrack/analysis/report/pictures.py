@@ -5,12 +5,14 @@ import io
 import json
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from jointtrack.analysis.report.packing import pack
+from jointtrack.core.frames import Frames, LazyArray
 from jointtrack.core.threads import map_threads
 
 _BYTES, _PIXELS, _SIDE = 24e6, 250e6, 2048  # the most that the player's frames take
@@ -22,8 +24,8 @@ _QUALITY = 60
 class Footage:
     """Both have shape (time, [z], y, x), and either may be missing. A volume shows its maximum along z."""
 
-    images: np.ndarray | None
-    masks: np.ndarray | None
+    images: Frames | None
+    masks: Frames | None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,7 +33,9 @@ class Footage:
         return next((stack.shape for stack in (self.images, self.masks) if stack is not None), ())
 
     def cropped(self, box: tuple[slice, ...]) -> "Footage":
-        images, masks = (None if stack is None else stack[:, *box] for stack in (self.images, self.masks))
+        images, masks = (
+            None if stack is None else _cropped(stack, box) for stack in (self.images, self.masks)
+        )
         return replace(self, images=images, masks=masks)
 
     def pictures(self, frames: np.ndarray, side: int = _SIDE) -> list[dict[str, Any]]:
@@ -68,6 +72,11 @@ class Footage:
             mask = _flat(self.masks[frame].take(rows, axis=-2, mode="clip"))
             picture |= _runs(mask.take(columns, axis=-1, mode="clip") if step > 1 else mask)
         return picture
+
+
+def _cropped(stack: Frames, box: tuple[slice, ...]) -> LazyArray:
+    shape = [len(range(length)[side]) for length, side in zip(stack.shape[1:], box, strict=True)]
+    return LazyArray((len(stack), *shape), stack.dtype, cache(lambda part: stack[part][:, *box].copy()))
 
 
 def _flat(frame: np.ndarray) -> np.ndarray:

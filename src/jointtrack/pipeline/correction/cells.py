@@ -1,6 +1,6 @@
 """A solution in the form that corrections work on, whichever tracker found it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +59,7 @@ class Cells:
         shape: Of a frame.
         spacing: As in `Movie`.
         diameter: Of a typical cell, in pixels along x.
+        light: Intensities, kept for a movie that is too long to read again. NaN where a mask has changed.
     """
 
     objects: Pieces
@@ -67,6 +68,7 @@ class Cells:
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
     diameter: float
+    light: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.predecessor)
@@ -142,7 +144,13 @@ class Cells:
             for name, values in self.columns.items()
         }
         objects = Pieces(runs.relabelled(np.append(0, number[:-1] + 1)), self.objects.launcher)
-        return replace(self, objects=objects, predecessor=number[predecessor[order]], columns=columns)
+        redrawn = replace(self, objects=objects, predecessor=number[predecessor[order]], columns=columns)
+        if not self.light:
+            return redrawn
+        was = order.clip(max=len(self) - 1)
+        is_same = (objects.moments[1:] == self.objects.moments[was + 1]).all(axis=1) & (was == order)
+        light = {name: np.where(is_same, values[was], np.nan) for name, values in self.light.items()}
+        return replace(redrawn, light=light)
 
     def shown(self, is_shown: np.ndarray) -> "Cells":
         """These get ids, which are their old ones wherever that can be, and the rest lose theirs."""

@@ -1,7 +1,7 @@
 """Solving again with the joint tracker, among the candidates that its run ended with."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,9 +9,10 @@ import torch
 from pydantic import TypeAdapter
 from scipy import sparse
 
+from jointtrack.core.frames import LazyArray
 from jointtrack.core.geometry import nearest_resize, rescaled
 from jointtrack.detect.candidates import Candidates, Origin, incidence
-from jointtrack.detect.maps import Maps
+from jointtrack.detect.maps import LAYERS, Maps
 from jointtrack.detect.outline import draw_cells
 from jointtrack.detect.pieces import COUNT, POSITION, Pieces
 from jointtrack.detect.propose import propose
@@ -27,10 +28,9 @@ from jointtrack.pipeline.correction.cells import Cells
 from jointtrack.pipeline.correction.scope import NEAR, Scope, Zone
 from jointtrack.pipeline.correction.store import Arrays, packed_runs, unpacked_runs
 from jointtrack.pipeline.model import built, packed
-from jointtrack.sampling.kernel import Launcher
+from jointtrack.sampling.kernel import HOST, Launcher
 
 _VIEW = NEAR[0] + 6, NEAR[1] + 2.5  # features look this far, though nothing there may change
-_LAYERS = ("foreground", "distance", "brightness")
 _FAINTEST = 48  # the foreground level, a probability of 0.007, below which the other maps are not kept
 
 
@@ -62,11 +62,12 @@ class JointSolver:
     potentials: Potentials
     confidence: Confidence | None
     rules: Rules
+    is_saved: bool = False  # whether the maps are already as they are saved
 
     def evidence(self, t: int, shape: tuple[int, ...]) -> np.ndarray:
         if self.maps.foreground is None:
             return np.zeros(shape)
-        return nearest_resize(self._kept(slice(t, t + 1))["foreground"][0], shape)
+        return nearest_resize(self._layers["foreground"][t], shape)
 
     @cached_property
     def _centres(self) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +142,9 @@ class JointSolver:
         nodes, row = np.unique(owner[owner >= 0], return_inverse=True)
 
         pieces = Pieces(runs.with_labels(kept.searchsorted(runs.table["label"])), self.pieces.launcher)
-        candidates = Candidates(replace(self.maps, **self._kept(window)), pieces, cells.diameter)
+        candidates = Candidates(
+            self.maps.each(lambda name: self._layers[name][window]), pieces, cells.diameter
+        )
         rows = [
             self.members[picked][:, parent],
             incidence(row, np.flatnonzero(owner >= 0), (len(nodes), len(kept))),
@@ -183,18 +186,68 @@ class JointSolver:
         new = {name: values[is_new] for name, values in columns.items()}
         return scope.spliced(cells.with_columns(**judged), is_gone, predecessor, drawn, new)
 
-    def _kept(self, window: slice) -> dict[str, Any]:
-        """The maps of some frames as they are saved: in 64 levels, and without the background's noise."""
-        layers = {name: getattr(self.maps, name) for name in _LAYERS}
-        kept = {name: layer[window] & 0xFC | 2 for name, layer in layers.items() if layer is not None}
-        if "foreground" in kept:
-            is_near = kept["foreground"] >= _FAINTEST
-        else:
+    def _kept(self, name: str, frames: range) -> np.ndarray:
+        """A map of some frames as it is saved: in 64 levels, and without the background's noise."""
+        window = slice(frames.start, frames.stop)
+        kept = getattr(self.maps, name)[window] & 0xFC | 2
+        if self.maps.foreground is None:
             ones = np.ones(len(self.pieces), np.uint8)
-            is_near = self.pieces.runs.frames(window.start, window.stop).paint(ones, self.pieces.launcher)
-        for name in set(kept) - {"foreground"}:
-            kept[name] *= is_near.reshape(kept[name].shape)
+            kept *= self.pieces.runs.frames(window.start, window.stop).paint(ones, HOST).reshape(kept.shape)
+        elif name != "foreground":
+            kept *= self.maps.foreground[window] >= _FAINTEST
         return kept
+
+    @property
+    def _layers(self) -> dict[str, Any]:
+        """Those that there are, as they are saved."""
+        layers = dict(zip(self.maps.names, self.maps.layers, strict=True))
+        if self.is_saved:
+            return layers
+        return {name: LazyArray(it.shape, it.dtype, partial(self._kept, name)) for name, it in layers.items()}
+
+    def frames(self, kept: range) -> tuple["JointSolver", np.ndarray]:
+        """For these frames alone. Also gives each candidate's number there, with a last for -1 to index."""
+        is_kept = np.isin(self._centres[0], kept)
+        runs, was = self.pieces.runs.frames(kept.start, kept.stop).numbered()
+        clear = np.array(self.rules.clear_frames[kept.start : kept.stop + 1])
+        part = replace(
+            self,
+            maps=self.maps.each(lambda name: LazyArray.spliced([(self._layers[name], kept)])),
+            pieces=Pieces(runs, HOST),
+            members=self.members[is_kept][:, np.append(0, was)],
+            origin=self.origin[is_kept],
+            own=self.own[is_kept],
+            rules=replace(self.rules, clear_frames=(clear - clear[0]).tolist()),
+            is_saved=True,
+        )
+        return part, np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
+
+    @classmethod
+    def joined(cls, parts: list["JointSolver"]) -> "JointSolver":
+        """Of one movie after another, with their candidates in turn."""
+        first, rules = parts[0], [part.rules for part in parts]
+        layers: dict[str, Any] = {
+            name: LazyArray.spliced(
+                [(part._layers[name], range(part.pieces.runs.shape[0])) for part in parts]
+            )
+            for name in first._layers
+        }
+        blocks = [first.members, *(part.members[:, 1:] for part in parts[1:])]
+        return replace(
+            first,
+            maps=replace(first.maps, **layers),
+            pieces=Pieces.joined([part.pieces for part in parts]),
+            members=sparse.csr_array(sparse.block_diag(blocks, "csr", bool)),
+            origin=np.concatenate([part.origin for part in parts]),
+            own=np.concatenate([part.own for part in parts]),
+            rules=replace(
+                first.rules,
+                limits=max((rule.limits for rule in rules), key=lambda limits: limits.max_step),
+                typical_step=float(np.median([rule.typical_step for rule in rules])),
+                clear_frames=np.cumsum(np.hstack([0, *(np.diff(r.clear_frames) for r in rules)])).tolist(),
+            ),
+            is_saved=True,
+        )
 
     def packed(self) -> tuple[dict[str, Any], Arrays]:
         maps, parts = self.maps, {"potentials": self.potentials, "confidence": self.confidence}
@@ -202,7 +255,7 @@ class JointSolver:
         plain |= {"rules": asdict(self.rules), "spacing": maps.spacing, "truncation": maps.truncation}
         arrays = packed_runs("pieces", self.pieces.runs) | {"origin": self.origin, "own": self.own}
         arrays |= {"members": self.members.indices, "member_starts": self.members.indptr}
-        return plain, arrays | self._kept(slice(0, self.pieces.runs.shape[0]))
+        return plain, arrays | self._layers
 
     @classmethod
     def unpacked(cls, plain: dict[str, Any], arrays: Arrays, launcher: Launcher) -> "JointSolver":
@@ -211,7 +264,7 @@ class JointSolver:
             return built(name, plain[name]["settings"], weights)
 
         pieces = Pieces(unpacked_runs("pieces", arrays), launcher)
-        foreground, distance, brightness = map(arrays.get, _LAYERS)
+        foreground, distance, brightness = map(arrays.get, LAYERS)
         maps = Maps(foreground, distance, brightness, tuple(plain["spacing"]), plain["truncation"])
         if any(
             layer.size != np.prod(pieces.runs.shape) or len(layer) != pieces.runs.shape[0]
@@ -230,4 +283,5 @@ class JointSolver:
             arrays["own"],
             *parts,
             TypeAdapter(Rules).validate_python(plain["rules"]),
+            is_saved=True,
         )

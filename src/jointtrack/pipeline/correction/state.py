@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
-import torch
 
 from jointtrack.core.errors import InputError
 from jointtrack.detect.pieces import Pieces
@@ -20,7 +19,7 @@ from jointtrack.pipeline.correction.edits import Pins, warn_of_strays, with_cell
 from jointtrack.pipeline.correction.joint import JointSolver
 from jointtrack.pipeline.correction.scope import Scope, touched_nodes
 from jointtrack.pipeline.correction.store import Arrays, packed_runs, unpacked_runs, write_state
-from jointtrack.sampling.kernel import Launcher
+from jointtrack.sampling.kernel import HOST
 
 _SOLVERS: dict[str, Any] = {solver.name: solver for solver in (JointSolver, FlowSolver)}
 
@@ -76,7 +75,8 @@ class State:
         piece = np.flatnonzero(cells.is_shown) + 1
         columns = {name: cells.columns[name][piece - 1] for name in (*PROBABILITIES, "input_label")}
         masks = paint(cells.objects, piece, lineage.label, cells.shape)
-        return Tracked(masks, lineage, columns, {}, cells.objects, piece, state=lambda: self)
+        light = {name: values[piece - 1] for name, values in cells.light.items()}
+        return Tracked(masks, lineage, columns, {}, cells.objects, piece, state=lambda: self, light=light)
 
     def corrected(self, table: pd.DataFrame) -> "State":
         """With these pins besides its own. The tracker runs only where they change something."""
@@ -100,14 +100,13 @@ class State:
             cells = with_links(
                 self.solver.solve(Scope(replace(edited, cells=cells), touched, barred, vacant)), pins
             )
-        return replace(self, cells=self._finished(cells), pins=table)
+        return replace(self, cells=cells, pins=table).finished()
 
-    def _finished(self, cells: Cells) -> Cells:
-        """A pinned cell is shown even within the border, and what is pinned is certain."""
-        columns = {name: cells.columns[name] for name in BLANK}
-        cells = replace(cells, columns=columns).shown(
-            is_seen(cells.objects, self.border)[1:] | columns["pinned"]
-        )
+    def finished(self) -> "State":
+        """With ids. A pinned cell is shown even within the border, and what is pinned is certain."""
+        columns = {name: self.cells.columns[name] for name in BLANK}
+        is_shown = is_seen(self.cells.objects, self.border)[1:] | columns["pinned"]
+        cells = replace(self.cells, columns=columns).shown(is_shown)
         daughters = np.bincount(cells.predecessor[columns["linked"]], minlength=len(cells))
         is_certain = {
             "p_object": columns["pinned"],
@@ -116,7 +115,7 @@ class State:
         }
         p = {name: np.where(is_certain[name], 1, columns[name]) for name in PROBABILITIES}
         p["p_link"][~np.append(cells.is_shown, False)[cells.predecessor]] = np.nan
-        return cells.with_columns(**p)
+        return replace(self, cells=cells.with_columns(**p))
 
     def save(self, folder: Path, **more: Any) -> None:
         """`more` is plain data to keep with it."""
@@ -124,6 +123,7 @@ class State:
         cells, (plain, arrays) = self.cells, self.solver.packed()
         arrays |= packed_runs("cells", cells.objects.runs) | {"predecessor": cells.predecessor}
         arrays |= {f"cell_{name}": values for name, values in cells.columns.items()}
+        arrays |= {f"light_{k}": values for k, values in enumerate(cells.light.values())}
         pins = (
             None
             if self.pins is None
@@ -134,6 +134,7 @@ class State:
             "spacing": cells.spacing,
             "diameter": cells.diameter,
             "border": self.border,
+            "light": list(cells.light),
         }
         write_state(
             folder, {"tracker": self.solver.name, **own, "pins": pins, "solver": plain, **more}, arrays
@@ -142,12 +143,11 @@ class State:
     @classmethod
     def unpacked(cls, plain: dict[str, Any], arrays: Arrays) -> "State":
         """From what `store.opened_state` gives."""
-        launcher = Launcher(torch.device("cpu"))
-        objects, shape = Pieces(unpacked_runs("cells", arrays), launcher), tuple(plain["shape"])
+        objects, shape = Pieces(unpacked_runs("cells", arrays), HOST), tuple(plain["shape"])
         columns = {name: arrays[f"cell_{name}"] for name in BLANK}
-        cells = Cells(
-            objects, arrays["predecessor"], columns, shape, tuple(plain["spacing"]), plain["diameter"]
-        )
-        solver = _SOLVERS[plain["tracker"]].unpacked(plain["solver"], arrays, launcher)
+        light = {name: arrays[f"light_{k}"] for k, name in enumerate(plain.get("light", ()))}
+        sizes = shape, tuple(plain["spacing"]), plain["diameter"]
+        cells = Cells(objects, arrays["predecessor"], columns, *sizes, light)
+        solver = _SOLVERS[plain["tracker"]].unpacked(plain["solver"], arrays, HOST)
         pins = None if plain["pins"] is None else read_pins(plain["pins"], (cells.frames, *shape))
         return cls(cells, int(plain["border"]), solver, pins)

@@ -1,6 +1,7 @@
 """The folder state/: plain data in state.json, and arrays of numbers in a Zarr store beside it."""
 
 import json
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.frames import Frames, is_long
 from jointtrack.detect.runs import RUN, Runs
-from jointtrack.io.stores import whole
+from jointtrack.io.stores import in_parts, whole
 
 FORMAT = 1
 _PLAIN, _ARRAYS = "state.json", "arrays.zarr"
 _CHUNK = 2**24  # bytes
 
-Arrays = dict[str, np.ndarray]
+Arrays = dict[str, Frames]
 
 
 def packed_runs(name: str, runs: Runs) -> Arrays:
@@ -40,8 +42,10 @@ def unpacked_runs(name: str, arrays: Arrays) -> Runs:
     return Runs(table.view(RUN, np.ndarray), shape)
 
 
-def _checksum(values: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(values).data)
+def _chunks(values: Frames, rows: int) -> Iterator[tuple[slice, np.ndarray]]:
+    for start in range(0, values.shape[0], rows):
+        part = slice(start, start + rows)
+        yield part, np.ascontiguousarray(values[part])
 
 
 def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
@@ -52,22 +56,37 @@ def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
         zarr.create_group(folder / _ARRAYS),
         BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
     )
-    checksums = {}
+    checksums = dict.fromkeys(arrays, 0)
     for name, values in arrays.items():
-        rows = max(min(_CHUNK // max(values[:1].nbytes, 1), len(values)), 1)
-        chunks = (rows, *(max(n, 1) for n in values.shape[1:]))
-        # Looking for empty chunks takes longer than writing them.
-        group.create_array(
-            name, data=values, chunks=chunks, compressors=codec, config={"write_empty_chunks": True}
+        row = tuple(max(n, 1) for n in values.shape[1:])
+        rows = int(np.clip(_CHUNK // (math.prod(row) * values.dtype.itemsize), 1, max(len(values), 1)))
+        stored = group.create_array(
+            name,
+            shape=values.shape,
+            dtype=values.dtype,
+            chunks=(rows, *row),
+            compressors=codec,
+            config={"write_empty_chunks": True},  # looking for empty chunks takes longer than writing them
         )
-        checksums[name] = _checksum(values)
+        for part, chunk in _chunks(values, rows):
+            stored[part], checksums[name] = chunk, zlib.crc32(chunk.data, checksums[name])
     record = {"format": FORMAT, **plain, "checksums": checksums}
     (folder / _PLAIN).write_text(json.dumps(record, default=lambda value: value.tolist()), encoding="utf-8")
 
 
+def _verified(stored: Any, checksum: int, lazily: bool, folder: Path) -> Frames:
+    stays = stored.ndim > 2 and (lazily or is_long(stored.shape))
+    values, found = (in_parts if stays else whole)(stored, folder), 0
+    for _, chunk in _chunks(values, stored.chunks[0]):
+        found = zlib.crc32(chunk.data, found)
+    if found != checksum:
+        raise ValueError("An array has changed.")
+    return values
+
+
 @contextmanager
-def opened_state(folder: Path) -> Iterator[tuple[dict[str, Any], Arrays]]:
-    """An error in building from what it holds means that it is damaged."""
+def opened_state(folder: Path, lazily: bool = False) -> Iterator[tuple[dict[str, Any], Arrays]]:
+    """Maps stay on disk if they are long, or `lazily`. An error in using it means that it is damaged."""
     import zarr
 
     try:
@@ -75,10 +94,8 @@ def opened_state(folder: Path) -> Iterator[tuple[dict[str, Any], Arrays]]:
         if plain["format"] > FORMAT:
             raise InputError(f"{folder} has format {plain['format']}. Upgrade jointtrack to open it.")
         group = zarr.open_group(folder / _ARRAYS, mode="r", zarr_format=3)  # format 2 allows pickles
-        arrays = {name: whole(group[name], folder) for name in plain["checksums"]}
-        if any(_checksum(arrays[name]) != checksum for name, checksum in plain["checksums"].items()):
-            raise ValueError("An array has changed.")
-        yield plain, arrays
+        sums = plain["checksums"]
+        yield plain, {name: _verified(group[name], sums[name], lazily, folder) for name in sums}
     except InputError:
         raise
     except Exception as error:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from pytorch_lightning.loggers import TensorBoardLogger
 
-from jointtrack.conservation.detected import HOST
 from jointtrack.conservation.problem import WEIGHTS, Flow, Problem
 from jointtrack.pipeline.conservation import Conservation
+from jointtrack.sampling.kernel import HOST
 from jointtrack.training.budget import Budget
 from jointtrack.training.conservation.forests import grow_forests
 from jointtrack.training.conservation.settings import Settings
