@@ -57,10 +57,3 @@ def learn_confidence(
         if unseen := [part[name] for is_unseen, part in found if is_unseen]:
             _shift(term, Examples.joined(unseen))
     return confidence.to(run.device)
-
-
-def held_back_scores(model: Model, windows: list[Window], run: Run) -> dict[str, float]:
-    """TRA and SEG of the whole tracker, averaged over windows."""
-    scores = [run.scores(model, window) for window in windows]
-    values = {name: [s[name] for s in scores if name in s] for name in ("TRA", "SEG")}
-    return {name: float(np.mean(found)) for name, found in values.items() if found}

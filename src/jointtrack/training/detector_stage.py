@@ -45,19 +45,15 @@ def prepare_detector(run: Run, start: Detector | None) -> Detector:
     return detector
 
 
-def new_detector(
-    wanted: DetectorTrainingSettings, ndim: int, diameter: float, offset: tuple[int, int] = (0, 0)
-) -> Detector:
+def new_detector(wanted: DetectorTrainingSettings, ndim: int, diameter: float) -> Detector:
     needed = max(min(_MOST_SCALE * diameter, math.sqrt(_AMPLE_DIAMETER * diameter)), _LEAST_DIAMETER)
     working = (
         diameter if wanted.working_diameter == "native" else wanted.working_diameter or min(diameter, needed)
     )
     lengths, levels = (diameter, working, wanted.truncation), (wanted.threshold, wanted.outline)
-    settings = DetectorSettings(
-        wanted.network, wanted.options, ndim, *lengths, *levels, offset, wanted.leeway
-    )
+    settings = DetectorSettings(wanted.network, wanted.options, ndim, *lengths, *levels)
     try:
-        return build_detector(replace(settings, flatten=wanted.flatten))
+        return build_detector(replace(settings, leeway=wanted.leeway, flatten=wanted.flatten))
     except InputError:
         raise
     except (TypeError, ValueError) as error:

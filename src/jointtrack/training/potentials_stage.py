@@ -21,6 +21,7 @@ from jointtrack.training.loss_decrease import LossDecreaseTraining
 from jointtrack.training.matching import Crowded, Matching, Window
 from jointtrack.training.stage import Run
 from jointtrack.training.steps import Lesson, Steps
+from jointtrack.training.validation import window_scores
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +152,7 @@ def learn_by_loss_decrease(model: Model, windows: list[Window], run: Run, budget
 
     def held_back_loss() -> float:
         """Tracked afresh, since the potentials also decide what feedback asks for."""
-        return sum(run.scores(model, window).get("AOGM", 0) for window in checked)
+        return sum(window_scores(run.track(model, window), window).get("AOGM", 0) for window in checked)
 
     # A missed cell, and one per thousand.
     noise = 10 + 0.01 * sum(len(window.truth.lineage) for window in checked)

@@ -2,31 +2,30 @@
 
 import time
 from contextlib import nullcontext
-from dataclasses import asdict
 from typing import Any
 
 import torch
-from pytorch_lightning.loggers import TensorBoardLogger
 
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.progress import watching
-from jointtrack.io.folder import write_run
 from jointtrack.joint.potentials import Potentials
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.stored import model_file
 from jointtrack.training.budget import Budget
 from jointtrack.training.checkpoints import training_folder
-from jointtrack.training.confidence_stage import held_back_scores, learn_confidence
+from jointtrack.training.confidence_stage import learn_confidence
 from jointtrack.training.data import load_sequences
 from jointtrack.training.detector_stage import prepare_detector, train_detector
 from jointtrack.training.labelled import labelled_sequence, learn_from_labels
+from jointtrack.training.output import tensorboard, write_tracker
 from jointtrack.training.potentials_stage import learn_by_loss_decrease, learn_cuts, learn_terms
 from jointtrack.training.sampler_log import log_sampler
 from jointtrack.training.sequences import longest_step
 from jointtrack.training.settings import TrainingSettings
 from jointtrack.training.stage import Run
+from jointtrack.training.validation import mean_scores
 from jointtrack.training.windows import windows
 
 # Shares of the time that is left when each starts.
@@ -46,8 +45,8 @@ def train(
         raise InputError(
             "data.labels train the detector on the movie in data.root. Give that, and leave out stages."
         )
-    if labels is None and settings.init is None and set(settings.stages) != {"detector", "potentials"}:
-        raise InputError(f"stages={settings.stages} needs init=MODEL for the part that is not trained.")
+    if labels is None:
+        settings.require_every_part()
     if settings.learner.for_masks and (data.root or settings.learner.steps):
         raise InputError("learner.for_masks needs exact masks, from data.simulated, and learner.steps=0.")
     device, recorder = choose_device(settings.device), Recorder()
@@ -58,7 +57,7 @@ def train(
                 if labels is None
                 else [labelled_sequence(movie, labels, data)]
             )
-        logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
+        logger = tensorboard(folder)
         run = Run(settings, sequences, device, folder, logger, checkpoints)
         timed = watching("training", lambda: budget.progress(0)) if budget.steps is None else nullcontext()
         with timed, torch.random.fork_rng([]):
@@ -66,11 +65,7 @@ def train(
             model = (_stages if labels is None else learn_from_labels)(run, budget, recorder)
         model.to(torch.device("cpu"))
         if folder and logger:
-            scores = {f"held_back/{name}": value for name, value in model.record["held_back"].items()}
-            logger.log_hyperparams(asdict(settings), scores)
-            logger.finalize("success")
-            model.save(folder / "model.pt")
-            write_run(folder, {"config": asdict(settings), **recorder.record(), "training": model.record})
+            write_tracker(folder, logger, settings, recorder, model)
     return model
 
 
@@ -107,7 +102,7 @@ def _stages(run: Run, budget: Budget, recorder: Recorder) -> Model:
                 model.confidence = learn_confidence(model, settings.learner.confidence, parts, run)
     with recorder.stage("validation"):
         held_back = [part for part in parts if part.is_held_back]
-        model.record["held_back"] = held_back_scores(model, held_back, run)
+        model.record["held_back"] = mean_scores((run.track(model, part), part) for part in held_back)
         if parts:
             log_sampler(model, (held_back or parts)[0], run)
     return model

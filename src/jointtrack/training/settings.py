@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Lt, MinLen
+from annotated_types import Ge, Lt
 
-from jointtrack.core.limits import AtLeastOne, Count, Device, Gap, Positive, Share
+from jointtrack.core.limits import AtLeastOne, Count, Positive, Share
 from jointtrack.joint.confidence import ConfidenceSettings
 from jointtrack.joint.potentials import PotentialSettings
 from jointtrack.joint.tracker import TrackerSettings
 from jointtrack.training.augment import Augmentation
+from jointtrack.training.run_settings import TrackerRunSettings
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,8 @@ class LearnerSettings:
 
 
 @dataclass(frozen=True)
-class TrainingSettings:
+class TrainingSettings(TrackerRunSettings):
     data: DataSettings
     detector: DetectorTrainingSettings
     tracker: TrackerSettings
     learner: LearnerSettings
-    trainer: dict[str, Any]
-    output: str | None
-    overwrite: bool
-    minutes: Positive
-    steps: AtLeastOne | None
-    init: str | None
-    stages: Annotated[list[Literal["detector", "potentials"]], MinLen(1)]
-    max_gap: Gap
-    seed: Count
-    device: Device

@@ -1,6 +1,6 @@
 """What the stages of a training run share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,6 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import TensorBoardLogger
 
-from jointtrack.analysis.scores import score
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
@@ -45,11 +44,6 @@ class Run:
         if window.masks is not None:
             return tracking.of_masks(window.masks, window.sequence.movie if feedback else None)
         return tracking.of_maps(window.maps, window.sequence.movie.shape)
-
-    def scores(self, model: Model, window: Window) -> dict[str, float]:
-        """Of the whole tracker. SEG is on silver masks if there are any."""
-        tracked, truth = self.track(model, window), window.truth
-        return score(tracked.masks, tracked.lineage, replace(truth, gold=truth.silver or truth.gold))
 
     def fit(self, module: pl.LightningModule, data: Any, held_back: Any = None, **options: Any) -> None:
         fit(module, data, held_back, **{"device": self.device, "logger": self.logger, **options})

@@ -2,21 +2,17 @@
 
 import logging
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
-from pytorch_lightning.loggers import TensorBoardLogger
 
-from jointtrack.analysis.scores import score
-from jointtrack.conservation.detected import Detected
 from jointtrack.conservation.highs import Highs
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.detect.pixels import FOREST
-from jointtrack.io.folder import growing, write_run
+from jointtrack.io.folder import growing
 from jointtrack.io.marks import read_examples, read_strokes
 from jointtrack.io.movie import read_training_movie
 from jointtrack.pipeline.conservation import Conservation
@@ -31,8 +27,9 @@ from jointtrack.training.conservation.truth import Matched
 from jointtrack.training.conservation.weights_stage import learn_weights
 from jointtrack.training.data import load_sequences
 from jointtrack.training.detector_stage import prepare_detector, train_detector
-from jointtrack.training.matching import Window
+from jointtrack.training.output import tensorboard, write_tracker
 from jointtrack.training.stage import Run
+from jointtrack.training.validation import mean_scores
 from jointtrack.training.windows import windows
 
 log = logging.getLogger(__name__)
@@ -43,8 +40,7 @@ _DETECTOR, _MAPS, _WEIGHTS = 0.6, 0.3, 0.5  # shares of the time that is left wh
 def train(settings: Settings, started: float) -> ConservationModel:
     """`minutes` count from `started`, on `time.monotonic`."""
     budget, data = Budget(settings.steps, started + 60 * settings.minutes), settings.data
-    if settings.init is None and set(settings.stages) != {"detector", "potentials"}:
-        raise InputError(f"stages={settings.stages} needs init=MODEL for the part that is not trained.")
+    settings.require_every_part()
     if settings.detector.network != FOREST:
         raise InputError("Conservation Tracking trains only the pixel forest. Use detector=forest.")
     if data.cell_diameter and not data.strokes:
@@ -52,7 +48,7 @@ def train(settings: Settings, started: float) -> ConservationModel:
     device, recorder = choose_device(settings.device), Recorder()
     output = settings.output
     with growing(output, settings.overwrite, for_model=True) if output else nullcontext() as folder:
-        logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
+        logger = tensorboard(folder)
         if data.strokes or data.examples:
             if data.root is None:
                 raise InputError("data.root is not set. Give the movie that the marks were made on.")
@@ -66,12 +62,7 @@ def train(settings: Settings, started: float) -> ConservationModel:
                 torch.manual_seed(settings.seed)
                 model = _from_truth(run, settings, budget, recorder, highs)
         if folder and logger:
-            scores = {f"held_back/{name}": value for name, value in model.record["held_back"].items()}
-            logger.log_hyperparams(asdict(settings), scores)
-            logger.finalize("success")
-            model.save(folder / "model.pt")
-            training = {**model.record, "parameters": model.parameters}
-            write_run(folder, {"config": asdict(settings), **recorder.record(), "training": training})
+            write_tracker(folder, logger, settings, recorder, model, parameters=model.parameters)
     return model
 
 
@@ -140,16 +131,8 @@ def _from_truth(
                 unseen = [Matched.of(d, w.truth, w.sequence.margin) for w, d in held_back]
                 learn_weights(tracker, seen, unseen, settings, run.logger, budget.share(_WEIGHTS))
     with recorder.stage("validation"):
-        model.record["held_back"] = _scores(tracker, held_back)
+        model.record["held_back"] = mean_scores(
+            (tracker.track(detected, part.sequence.margin), part) for part, detected in held_back
+        )
     detector.cpu()
     return model
-
-
-def _scores(tracker: Conservation, found: list[tuple[Window, Detected]]) -> dict[str, float]:
-    """TRA and SEG, averaged over windows. SEG is on silver masks if there are any."""
-    scores = []
-    for window, detected in found:
-        tracked, truth = tracker.track(detected, window.sequence.margin), window.truth
-        scores.append(score(tracked.masks, tracked.lineage, replace(truth, gold=truth.silver or truth.gold)))
-    values = {name: [s[name] for s in scores if name in s] for name in ("TRA", "SEG")}
-    return {name: float(np.mean(found)) for name, found in values.items() if found}

@@ -11,7 +11,6 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from jointtrack.analysis.particle_scores import particle_scores
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
-from jointtrack.io.folder import write_run
 from jointtrack.particles.model import Weights
 from jointtrack.particles.network import SpotNetwork
 from jointtrack.particles.potentials import Problem
@@ -24,6 +23,7 @@ from jointtrack.sampling.kernel import Launcher
 from jointtrack.training.budget import Budget
 from jointtrack.training.checkpoints import Checkpoints, training_folder
 from jointtrack.training.fitting import fit
+from jointtrack.training.output import tensorboard, write_tracker
 from jointtrack.training.particles.choices import Choices, Judge
 from jointtrack.training.particles.data import Clip, load_clips
 from jointtrack.training.particles.network import Crops, NetworkTraining, examples
@@ -133,7 +133,7 @@ def train(settings: TrainingSettings, started: float) -> ParticleModel:
     model = ParticleModel.load(settings.init) if settings.init else ParticleModel()
     with training_folder(settings) as (folder, checkpoints), torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
-        logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False) if folder else None
+        logger = tensorboard(folder)
         with recorder.stage("read"):
             run = _Run(settings, logger)
         if "detector" in settings.stages:
@@ -148,11 +148,7 @@ def train(settings: TrainingSettings, started: float) -> ParticleModel:
             model.record["held_back"] = run.scores(held_back, model.weights)
         if folder and logger:
             run.log_sampler(held_back[0], model.weights, logger)
-            logger.log_hyperparams(
-                asdict(settings), {f"held_back/{k}": v for k, v in model.record["held_back"].items()}
+            write_tracker(
+                folder, logger, settings, recorder, model, score=model.score, weights=asdict(model.weights)
             )
-            logger.finalize("success")
-            model.save(folder / "model.pt")
-            training = {**model.record, "score": model.score, "weights": asdict(model.weights)}
-            write_run(folder, {"config": asdict(settings), **recorder.record(), "training": training})
     return model

@@ -1,12 +1,13 @@
 """The shape of the particle tracker's training config. The values, and what they mean, are in conf/."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
 
-from jointtrack.core.limits import AtLeastOne, Count, Device, Gap, Positive, Share
+from jointtrack.core.limits import AtLeastOne, Count, Positive, Share
 from jointtrack.particles.tracker import TrackerSettings
+from jointtrack.training.run_settings import TrackerRunSettings
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,8 @@ class LearnerSettings:
 
 
 @dataclass(frozen=True)
-class TrainingSettings:
+class TrainingSettings(TrackerRunSettings):
     data: DataSettings
     detector: NetworkSettings
     tracker: TrackerSettings
     learner: LearnerSettings
-    trainer: dict[str, Any]
-    output: str | None
-    overwrite: bool
-    minutes: Positive
-    steps: AtLeastOne | None
-    init: str | None
-    stages: Annotated[list[Literal["detector", "potentials"]], MinLen(1)]
-    max_gap: Gap
-    seed: Count
-    device: Device

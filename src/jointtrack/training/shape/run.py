@@ -19,6 +19,7 @@ from jointtrack.pipeline.shape_model import ShapeModel
 from jointtrack.shape import Appearance, ShapePrior
 from jointtrack.training.budget import Budget
 from jointtrack.training.checkpoints import Checkpoints
+from jointtrack.training.output import tensorboard
 from jointtrack.training.shape.learning import initialise, learn
 from jointtrack.training.shape.settings import AppearanceSettings, LearnerSettings, Settings, ShapeSettings
 
@@ -42,10 +43,7 @@ class Run:
     details: dict[str, object] = field(default_factory=dict)
 
     def logger(self, name: str | None) -> TensorBoardLogger | None:
-        """TensorBoard lays the curves of different names over each other."""
-        if not (self.folder and name):
-            return None
-        return TensorBoardLogger(self.folder, "tensorboard", name, default_hp_metric=False)
+        return tensorboard(self.folder, name) if name else None
 
     def budget(self, share: float) -> Budget:
         """A share of the time that is left."""

@@ -1,13 +1,14 @@
 """The shape of a shape prior's training config. The values, and what they mean, are in conf/."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
 
-from jointtrack.core.limits import AtLeastOne, Count, Device, Positive
+from jointtrack.core.limits import AtLeastOne, Count, Positive
 from jointtrack.shape.features import Feature
 from jointtrack.shape.segmentation import Inference
+from jointtrack.training.run_settings import RunSettings
 
 Fraction = Annotated[float, Ge(0), Le(1)]
 Side = Annotated[int, Ge(8), Le(512)]
@@ -61,18 +62,10 @@ class ShapeSettings:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(RunSettings):
     """Each experiment adds `data` and `study`."""
 
     shape: ShapeSettings
     learner: LearnerSettings
-    trainer: dict[str, Any]
-    output: str | None
-    overwrite: bool
-    minutes: Positive
-    steps: AtLeastOne | None
-    init: str | None
     stages: None
     max_gap: None
-    seed: Count
-    device: Device

@@ -11,6 +11,7 @@ from jointtrack.core.backend import choose_device
 from jointtrack.io.folder import write_run
 from jointtrack.pipeline.shape_model import ShapeModel
 from jointtrack.training.checkpoints import training_folder
+from jointtrack.training.output import close_log
 from jointtrack.training.shape import cells, p9, regions
 from jointtrack.training.shape.run import Run
 from jointtrack.training.shape.settings import Settings
@@ -38,8 +39,7 @@ def train(settings: Settings, study: Study, started: float) -> ShapeModel:
             model = study(run, settings).to(torch.device("cpu"))
         scores = model.record["held_back"]
         if logger := run.logger("scores"):
-            logger.log_hyperparams(asdict(settings), scores)
-            logger.finalize("success")
+            close_log(logger, settings, scores)
         if folder:
             model.save(folder / "model.pt")
             training = {"steps": run.steps, **run.details}
