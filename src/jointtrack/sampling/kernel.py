@@ -9,7 +9,7 @@ import hashlib
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from importlib import import_module
@@ -19,7 +19,9 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 import torch
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
+
+from jointtrack.sampling.linking import HelperCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +33,10 @@ _source_modules: set[str] = set()
 def jitable(function: F, **options: Any) -> F:
     """Lets kernels call a function. Without reference counts, arrays are several times cheaper to pass."""
     _source_modules.update({function.__module__, __name__})
-    return register_jitable(_nrt=False, error_model="numpy", **options)(function)
+    options |= {"_nrt": False, "error_model": "numpy"}
+    on_cpu: Any = {**options, "pipeline_class": HelperCompiler}
+    overload(function, on_cpu, strict=False, target="cpu")(lambda *arguments: function)
+    return register_jitable(**options)(function)
 
 
 def inlined(function: F) -> F:
@@ -39,19 +44,19 @@ def inlined(function: F) -> F:
     return jitable(function, forceinline=True)
 
 
-@cache
-def _digest(package: str) -> str:
-    """Of all kernel sources that a package's kernels can call, since numba's cache watches only one file."""
-    names = sorted(name for name in _source_modules if name.startswith((package, __package__)))
+def _digest(functions: Iterable[Callable[..., None]]) -> str:
+    """Of the kernel sources in these functions' packages, since numba's cache watches only one file."""
+    packages = [function.__module__.rpartition(".")[0] or function.__module__ for function in functions]
+    names = sorted(name for name in _source_modules if name.startswith((*packages, __package__)))
     sources = b"".join(Path(str(sys.modules[name].__file__)).read_bytes() for name in names)
     return hashlib.sha256(sources).hexdigest()[:16]
 
 
 class Kernel:
-    """Decorates a kernel's body."""
+    """Decorates a kernel's body. `borrowed` are the functions that it calls from other packages."""
 
-    def __init__(self, body: Callable[..., None]) -> None:
-        self.body = jitable(body)
+    def __init__(self, body: Callable[..., None], borrowed: Iterable[Callable[..., None]] = ()) -> None:
+        self.body, self.borrowed = jitable(body), tuple(borrowed)
 
     @cached_property
     def for_cpu(self) -> Callable[..., None]:
@@ -61,7 +66,7 @@ class Kernel:
             for index in range(start, stop):
                 body(index, *arguments)
 
-        run.__qualname__ = f"{body.__name__}_{_digest(body.__module__.rpartition('.')[0])}"
+        run.__qualname__ = f"{body.__name__}_{_digest([body, *self.borrowed])}"
         return numba.njit(nogil=True, cache=True)(run)
 
     def cuda_source(self) -> Callable[..., None]:
