@@ -10,6 +10,7 @@ sites:
   tile: 40 # cell diameters
   longest_run: 40 # frames that one move may change
 
+moves: [] # further ones, by name; see docs/architecture.md
 cooling: [0, 0, 0] # the temperature of each sweep of the search
 doubt: 3 # a sweep returns to a piece only if a proposal there cost less than about this
 hopeless: 2 # the search leaves out candidates whose own energy is higher

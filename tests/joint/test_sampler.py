@@ -10,14 +10,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numba.extending import register_jitable
 from scipy import sparse
 
 from jointtrack.joint.problem import NONE, Problem, State
 from jointtrack.joint.sampler import sweep
 from jointtrack.joint.sampler.chain import Chain, Sites
 from jointtrack.joint.sampler.records import Move, Rule
-from jointtrack.sampling.kernel import Launcher
+from jointtrack.sampling.kernel import Launcher, jitable
 
 CPU = Launcher(torch.device("cpu"))
 WHOLE = Sites(frames=1000, tile=20, longest_run=10)
@@ -162,20 +161,22 @@ def test_a_wrong_acceptance_ratio_is_noticed(scene):
 
 def test_a_ratio_that_forgets_to_count_the_ways_back_is_noticed(monkeypatch):
     def copy_of(function, **replaced):
-        return types.FunctionType(function.__code__, {**function.__globals__, **replaced})
+        names = function.__globals__ | replaced
+        return types.FunctionType(function.__code__, names, closure=function.__closure__)
 
     no_log = types.ModuleType("no_log")  # log(n) = 0, whatever the number n of ways
-    no_log.log, no_log.inf = register_jitable(lambda ways: 0.0), math.inf
-    weight = register_jitable(copy_of(sweep._weight_per_match, math=no_log))
-    acceptance = register_jitable(copy_of(sweep._try_choice, _weight_per_match=weight))
-    body = register_jitable(copy_of(sweep.sweep.body, _try_choice=acceptance))
+    no_log.log, no_log.inf = jitable(lambda ways: 0.0), math.inf
+    weight = jitable(copy_of(sweep._weight_per_match, math=no_log))
+    acceptance = jitable(copy_of(sweep._try_choice, _weight_per_match=weight))
+    visit = jitable(copy_of(sweep._visit, _try_choice=acceptance))
+    body = jitable(copy_of(sweep.sweep.body, _visit=visit))
 
     @numba.njit(nogil=True)
     def run(start, stop, arguments):
         for index in range(start, stop):
             body(index, *arguments)
 
-    monkeypatch.setattr("jointtrack.joint.sampler.chain.sweep", types.SimpleNamespace(for_cpu=run))
+    monkeypatch.setattr(sweep.sweep, "for_cpu", run)
     distance, _ = distance_from_exact(random_problem(SCENES["merge"], seed=1), Rule.EXACT)
     assert distance > 2 * TOLERANCE
 

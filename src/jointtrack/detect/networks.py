@@ -19,7 +19,7 @@ class Network(nn.Module):
     stride: int
 
 
-networks: Registry[type[Network]] = Registry("networks")
+networks: Registry[type[Network]] = Registry("networks", __package__)
 
 
 def _layer(name: str, ndim: int) -> type[nn.Module]:

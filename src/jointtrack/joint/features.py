@@ -125,7 +125,7 @@ class Variables:
         return self.of.distance(self._ends[0], self._ends[1:])
 
 
-features: Registry[Callable[[Variables], np.ndarray]] = Registry("features")
+features: Registry[Callable[[Variables], np.ndarray]] = Registry("features", __package__)
 
 
 def feature(function: Callable[[Variables], np.ndarray]) -> Callable[[Variables], np.ndarray]:

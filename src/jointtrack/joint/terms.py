@@ -41,7 +41,7 @@ def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
     return mean, (features - mean).square().nanmean(dim=0).sqrt().nan_to_num(1.0)
 
 
-terms: Registry[type[Term]] = Registry("potentials")
+terms: Registry[type[Term]] = Registry("potentials", __package__)
 
 
 @terms.add("gaussian")

@@ -1,7 +1,7 @@
 """The joint tracker: search for the mode with the detector's help, sample around it, and decode."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -47,6 +47,7 @@ class TrackerSettings:
     search_frames: Annotated[int, Ge(0)]
     feedback_cooling: Temperatures
     samples: Annotated[int, Ge(0)]
+    moves: list[str] = field(default_factory=list)
 
     def limits(self, max_step: float, max_gap: int, divisions: bool = True) -> Limits:
         return Limits(max_step, max_gap, self.links, self.gap_links, self.divisions if divisions else 0)
@@ -97,7 +98,8 @@ class JointTracker:
 
     def chain(self, problem: Problem, start: State) -> Chain:
         clamped = replace(problem.empty_state(), cells=np.full(len(problem.frame), self.ask is None))
-        return Chain(problem, start, self.sites, self.rng, self.candidates.launcher, clamped)
+        launcher, moves = self.candidates.launcher, self.settings.moves
+        return Chain(problem, start, self.sites, self.rng, launcher, clamped, moves=moves)
 
     def _posed(self, problem: Problem) -> Problem:
         """The problem to solve, given the graph's."""

@@ -10,6 +10,7 @@ from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.progress import watching
 from jointtrack.joint.potentials import Potentials
+from jointtrack.joint.sampler.sweep import sweep_with
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.stored import model_file
@@ -49,6 +50,7 @@ def train(
         settings.require_every_part()
     if settings.learner.for_masks and (data.root or settings.learner.steps):
         raise InputError("learner.for_masks needs exact masks, from data.simulated, and learner.steps=0.")
+    sweep_with(*settings.tracker.moves)  # refuses an unknown one now, not after the detector has trained
     device, recorder = choose_device(settings.device), Recorder()
     with training_folder(settings) as (folder, checkpoints):
         with recorder.stage("read"):

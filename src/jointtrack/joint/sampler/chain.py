@@ -1,5 +1,6 @@
 """A Markov chain over the states of a problem."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import call
 from typing import Annotated
@@ -12,7 +13,7 @@ from jointtrack.core.groups import cheapest_first
 from jointtrack.core.threads import map_threads
 from jointtrack.joint.problem import MOTION_TERMS, NONE, SOURCE, Problem, State, arrivals
 from jointtrack.joint.sampler.records import CELL, ENTRY, PIECE, TRANSITION, WALKER, Move, Rule, Tables
-from jointtrack.joint.sampler.sweep import set_sites, sweep
+from jointtrack.joint.sampler.sweep import set_sites, sweep_with
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.sampling.schedule import assign_sites
 
@@ -90,6 +91,8 @@ def _tables(problem: Problem, state: State) -> list[np.ndarray]:
 class Chain:
     """Starts from a feasible state. Clamped variables, and cells outside `frames`, stay as they start.
 
+    `moves` names further ones, beside those that are built in.
+
     Attributes:
         energy: Of the present state, kept up to date from the moves.
         accepted: How often each `Move` has been made.
@@ -105,8 +108,10 @@ class Chain:
         launcher: Launcher,
         clamped: State | None = None,
         frames: range | None = None,
+        moves: Sequence[str] = (),
     ) -> None:
         self.problem, self.sites, self.rng, self.launcher = problem, sites, rng, launcher
+        self._sweep = sweep_with(*moves)
         self.energy = problem.energy(start)
         self.accepted = np.zeros(len(Move), np.int64)
         self._tables = Tables(*map(launcher.put, _tables(problem, start)))
@@ -191,5 +196,5 @@ class Chain:
     def _walk(self, tables: Tables, walkers: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         put, key = self.launcher.put, self.rng.integers(2**64, dtype=np.uint64)
         on_device = put(walkers)
-        self.launcher.run(sweep, len(walkers), tables, on_device, put(anchors), key)
+        self.launcher.run(self._sweep, len(walkers), tables, on_device, put(anchors), key)
         return self.launcher.get(on_device)

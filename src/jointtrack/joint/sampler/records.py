@@ -84,7 +84,7 @@ WALKER = np.dtype(
         ("reach", "i4"),
         # The proposal being built: the variables flipped so far, and what that did
         ("journal", "i4", JOURNAL_LENGTH),
-        ("length", "i4"),
+        ("length", "i8"),
         ("broken", "?"),
         ("energy", "f8"),
         ("basis", "f8", MOTION_TERMS),
