@@ -14,7 +14,7 @@ from jointtrack.simulate.cells import simulate
 
 
 def colour(lineage: int) -> tuple[float, ...]:
-    return colormaps["tab10"](lineage % 10)
+    return colormaps["tab10"]((0, 1, 2, 3, 4, 6, 8, 9)[lineage % 8])  # without its grey and brown
 
 
 def draw_cells(axes: Axes, table: pd.DataFrame, masks: np.ndarray) -> None:

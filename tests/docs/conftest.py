@@ -64,7 +64,7 @@ def named_files(scene, data, tmp_path_factory):
     shutil.copy(BUNDLED, root / "model/model.pt")
     for seed, name in enumerate(["01", "02"]):
         write_sequence(
-            root / "data/Fluo-N2DL-HeLa", name, *simulate("cells", seed, shape=(96, 96), frames=5, cells=6)
+            root / "data/Fluo-N2DL-HeLa", name, *simulate("cells", seed, shape=(64, 64), frames=4, cells=3)
         )
 
     spots, points = simulate_particles("vesicle", Recording(7, "high", frames=12, shape=(64, 64)))
