@@ -24,7 +24,7 @@ from jointtrack.config import compose
 from jointtrack.simulate.scenes import SCENES
 
 ROOT = Path(__file__).parents[2]
-LANGUAGES = {"sh", "python", "csv", "text", "yaml", "toml"}
+LANGUAGES = {"sh", "python", "csv", "text", "py", "toml"}  # tests/test_extensions.py runs the last two
 # Training's options are cut to these values, where a system has them and they are set.
 BRIEF = {
     **{"learner.steps": 1, "learner.logistic_steps": 2, "learner.start.iterations": 1},
