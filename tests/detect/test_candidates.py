@@ -101,9 +101,15 @@ def test_contact_and_seam_count_the_faces_shared_with_other_pieces(candidates):
     assert candidates.sums["seam"].any() and candidates.sums["contact"].any()
 
 
-def test_overlap_counts_shared_pixels_within_and_across_frames(candidates, mask_of):
+@pytest.mark.parametrize("shift", [(0, 0, 0), (1, 3, -4), (0, -5, 2)])
+def test_overlap_counts_shared_pixels_within_and_across_frames(shift, candidates, mask_of):
     pairs = list(itertools.product(range(len(UNIONS)), repeat=2))
+    offset = np.array([(0, 0, 0), shift]) * [candidates.ndim - 2, 1, 1]
+    pixels = [
+        set(map(tuple, np.argwhere(mask_of(candidates, cell)) + offset[candidates.frame[cell]]))
+        for cell in range(len(UNIONS))
+    ]
 
-    counts = candidates.overlap(*np.transpose(pairs))
+    counts = candidates.overlap(*np.transpose(pairs), offset * candidates.spacing)
 
-    assert counts.tolist() == [(mask_of(candidates, a) & mask_of(candidates, b)).sum() for a, b in pairs]
+    assert counts.tolist() == [len(pixels[a] & pixels[b]) for a, b in pairs]

@@ -34,10 +34,11 @@ def test_a_mother_is_doubted_for_some_frames_before_she_divides(scene, doubts_ab
     assert grounds.tolist() == [[t, last + 1, last + 1] for t in range(last + 1 - frames, last + 1)]
 
 
-def test_a_cell_is_sought_just_beyond_both_ends_of_its_track(doubts_about):
-    masks = np.zeros((9, 60, 60), np.uint16)
-    masks[1:5, 20:40, 20:40] = 1
+@pytest.mark.parametrize(("others", "sought"), [(slice(None), [0, 5, 6]), (slice(0), [])])
+def test_a_cell_is_sought_just_beyond_its_track_unless_the_field_is_empty(others, sought, doubts_about):
+    masks = np.zeros((9, 60, 160), np.uint16)
+    masks[1:5, 20:40, 20:40], masks[others, 20:40, 120:140] = 1, 2
 
     found, _ = doubts_about(masks, search_frames=2)
 
-    assert sorted(found.requests.searches.frame) == [0, 5, 6]
+    assert sorted(found.requests.searches.frame) == sought

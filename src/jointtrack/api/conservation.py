@@ -146,4 +146,4 @@ def _steps(
         )
     model = model.copied(device, settings.cell_diameter)
     tracker = replace(settings.tracker, d_max=settings.max_step or settings.tracker.d_max)
-    return Conservation(model, tracker, Highs(), settings.divisions, recorder)
+    return Conservation(model, tracker, Highs(), settings.divisions, recorder, settings.max_gap)

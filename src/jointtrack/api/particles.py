@@ -21,6 +21,7 @@ from jointtrack.pipeline.particle_model import ParticleModel
 from jointtrack.pipeline.particle_result import ParticleResult, particle_table, with_columns
 from jointtrack.pipeline.particles import of_movie, of_table
 from jointtrack.pipeline.record import Recorder
+from jointtrack.sampling.alignment import warn_if_moving
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate.particles import Recording, simulate_particles
 
@@ -68,6 +69,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
     tracker = Tracker(settings.tracker, settings.max_gap, settings.max_step, Launcher(device))
     with recorder.stage("estimate"):
         problem = tracker.pose(source.points)
+        warn_if_moving(problem.offset)
     with recorder.stage("sample"):
         tracked = tracker.solve(source.points, problem, model.weights, settings.seed)
     table = particle_table(tracked, source.units, source.measurements)

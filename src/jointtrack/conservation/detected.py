@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from jointtrack.detect.components import dilated
 from jointtrack.detect.images import Brightness
 from jointtrack.detect.pieces import Pieces
 from jointtrack.detect.runs import Runs
+from jointtrack.sampling.alignment import CELL_JITTER, alignment
 from jointtrack.sampling.kernel import HOST
 
 
@@ -43,6 +45,18 @@ class Detected:
     @property
     def to_edge(self) -> np.ndarray:
         return edge_distance(self.objects.centroid[1:], self.shape)
+
+    @cached_property
+    def offset(self) -> np.ndarray:
+        """The `alignment` of each frame, in pixels along x."""
+        found = self.detections
+        return alignment(found.frame, found.position, len(self.frames), CELL_JITTER * self.diameter, HOST)
+
+    @property
+    def aligned(self) -> Detections:
+        """As they lie in a field that holds still."""
+        found = self.detections
+        return replace(found, position=found.position + self.offset[found.frame])
 
 
 def labels_of(runs: Runs, t: int, shape: tuple[int, ...]) -> np.ndarray:

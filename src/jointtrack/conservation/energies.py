@@ -7,6 +7,7 @@ from jointtrack.conservation.problem import Problem
 
 _LEAST_PROBABILITY = 1e-3  # no classifier is beyond contradiction, and HiGHS needs costs of one magnitude
 _FARTHEST = 100  # in alpha
+_GAP = 2.5  # in alpha: the step that is as unlikely as a gap of one frame
 _LEAST_AT_EDGE = 0.05  # of the cost of appearing; at 0, a cell on the edge might as well be new in each frame
 
 
@@ -27,9 +28,15 @@ def convex(energy: np.ndarray) -> np.ndarray:
     return energy.min(1, keepdims=True) + np.pad(up, [(0, 0), (1, 0)]) + np.pad(down, [(0, 0), (0, 1)])
 
 
-def transition_energies(distance: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
-    """Equation 1: −log(1 − p) for an idle transition and −log p for an active one, p = exp(−d / alpha)."""
-    return surprise(-np.expm1(-distance / alpha)), (distance / alpha).clip(max=_FARTHEST)
+def transition_energies(
+    distance: np.ndarray, alpha: float, missed: np.ndarray | int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Equation 1: −log(1 − p) for an idle transition and −log p for an active one, p = exp(−d / alpha).
+
+    One that skips `missed` frames is less likely.
+    """
+    length = distance / alpha + _GAP * np.log2(1 + missed) ** 0.5
+    return surprise(-np.expm1(-length)), length.clip(max=_FARTHEST)
 
 
 def border_share(to_edge: np.ndarray, d_border: float) -> np.ndarray:
@@ -51,7 +58,7 @@ def energies(
         graph.source,
         graph.target,
         convex(surprise(counts)),
-        *transition_energies(graph.distance, alpha),
+        *transition_energies(graph.distance, alpha, graph.missed),
         surprise(divisions),
         appear=inside * (frame != frames[0]),
         vanish=inside * (frame != frames[-1]),

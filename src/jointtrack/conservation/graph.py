@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from jointtrack.conservation.detections import BRIGHTNESS, ELONGATION, SIZE, Detections
+from jointtrack.core.geometry import are_passing
 from jointtrack.core.groups import rank_within
 
 _NEAREST = 6  # transitions for each detection and direction, so that their number cannot grow as a square
@@ -19,7 +20,7 @@ FAMILY = (
 
 @dataclass(frozen=True)
 class Graph:
-    """Transitions between consecutive frames, with their lengths in pixels along x."""
+    """Transitions, with their lengths in pixels along x."""
 
     detections: Detections
     source: np.ndarray
@@ -28,6 +29,7 @@ class Graph:
 
     @classmethod
     def within(cls, detections: Detections, d_max: float) -> "Graph":
+        """Between consecutive frames."""
         # Time is one more axis, along which frames lie too far apart to be neighbours.
         d_max = min(d_max, 2 * np.abs(detections.position).sum(axis=1).max(initial=1))
         points = np.column_stack([detections.frame * 2.0 * d_max, detections.position])
@@ -37,9 +39,44 @@ class Graph:
             one = np.nonzero(np.isfinite(distance))[0]
             source, target = (one, other[np.isfinite(distance)])[::sign]
             keys.append(source << 32 | target)
-        source, target = np.divmod(np.union1d(*keys), 2**32)
+        return cls._of(detections, *np.divmod(np.union1d(*keys), 2**32))
+
+    @classmethod
+    def _of(cls, detections: Detections, source: np.ndarray, target: np.ndarray) -> "Graph":
         steps = detections.position[target] - detections.position[source]
         return cls(detections, source, target, np.linalg.norm(steps, axis=1))
+
+    @property
+    def missed(self) -> np.ndarray:
+        """The frames that each transition skips."""
+        return self.detections.frame[self.target] - self.detections.frame[self.source] - 1
+
+    def in_field(self, to_edge: np.ndarray, diameter: float) -> "Graph":
+        """Without the transitions from a cell that leaves the field to another that enters it."""
+        shortest = self.distance[rank_within(self.source, self.distance) == 0]
+        typical = float(np.median(shortest)) if len(shortest) else 0
+        ends = to_edge[np.stack([self.source, self.target])] / diameter
+        kept = ~are_passing(ends, self.distance / diameter, typical / diameter)
+        return Graph(self.detections, self.source[kept], self.target[kept], self.distance[kept])
+
+    def bridged(self, max_gap: int, diameter: float, d_max: float) -> "Graph":
+        """With transitions over gaps, where nothing lies in a cell's place until it is seen there again.
+
+        A cell that is in a merger must not skip that.
+        """
+        found, sources, targets = self.detections, [self.source], [self.target]
+        is_close, every = self.distance < diameter, np.arange(len(found))
+        lost, back = (np.setdiff1d(every, ends[is_close]) for ends in (self.source, self.target))
+        reach = min(diameter, d_max)
+        points = np.column_stack([found.frame * 2.0 * reach, found.position])
+        tree, ahead = KDTree(points[back]), np.eye(points.shape[1])[0] * 2 * reach
+        for lag in range(2, max_gap + 2):
+            distance, other = tree.query(points[lost] + lag * ahead, distance_upper_bound=reach)
+            is_found = np.isfinite(distance)
+            sources.append(lost[is_found])
+            targets.append(back[other[is_found]])
+            lost = lost[~is_found]
+        return self._of(found, np.concatenate(sources), np.concatenate(targets))
 
     def _nearest(self, end: np.ndarray, other: np.ndarray, rank: int) -> np.ndarray:
         """For each detection, the `other` end of its transition of that rank by length, or -1."""

@@ -26,6 +26,14 @@ def edge_distance(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.minimum(in_plane, np.array(shape[-2:]) - 1 - in_plane).min(axis=1)
 
 
+def are_passing(to_edge: np.ndarray, step: np.ndarray, typical_step: float) -> np.ndarray:
+    """Whether the ends of links are rather one cell that leaves the field and another that enters it.
+
+    Lengths are in cell diameters, and `to_edge` has a row for each end.
+    """
+    return (to_edge.max(axis=0) < 0.5) & (step > max(1, 4 * typical_step))
+
+
 def interior(shape: tuple[int, ...], border: int) -> tuple[slice, ...]:
     """Indexes the pixels that are further than `border` from the frame's edge in y and x."""
     return (slice(None),) * (len(shape) - 2) + tuple(slice(border, max(n - border, 0)) for n in shape[-2:])

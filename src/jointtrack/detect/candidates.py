@@ -113,12 +113,13 @@ class Candidates:
         self.core, self.replaces = self.core[kept], self.replaces[kept]
         self._derive()
 
-    def overlap(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """The number of pixels that pairs of candidates would share if they lay in one frame."""
+    def overlap(self, one: np.ndarray, other: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """The pixels that pairs of candidates would share in one frame, with each frame moved by `offset`."""
         put = self.launcher.put
         pairs, counts = put(np.stack([one, other], axis=1, dtype=np.int32)), put(np.zeros(len(one), np.int32))
-        layout = (put(self.regions), *self._lists(), self.pieces.runs.rows_per_frame)
-        self.launcher.run(unions.overlap, len(one), pairs, *layout, counts)
+        layout = (put(self.regions), *self._lists(), *self.shape[1:3])
+        moved = put(np.rint(offset / self.spacing).astype(np.int32))
+        self.launcher.run(unions.overlap, len(one), pairs, *layout, moved, counts)
         return self.launcher.get(counts)
 
     def pixels_of(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

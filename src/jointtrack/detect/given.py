@@ -28,7 +28,7 @@ def _brightness(movie: Movie, device: torch.device) -> np.ndarray:
 
 def given_candidates(masks: Movie, movie: Movie | None, launcher: Launcher) -> tuple[Candidates, np.ndarray]:
     """A candidate for each object, in frame order, and its label in the masks."""
-    runs, labels = Runs.of(masks.frames, launcher).numbered()
+    runs, labels = Runs.of(masks.frames, launcher).numbered_by_place()
     pieces = Pieces(runs, launcher)
     judged = pieces
     if masks.typical is not None and masks.typical.any():

@@ -115,6 +115,14 @@ class Runs:
             count += len(old[-1])
         return self.with_labels(labels), np.concatenate(old)
 
+    def numbered_by_place(self) -> tuple["Runs", np.ndarray]:
+        """`numbered` in the order of the objects' first pixels, so that their own labels decide nothing."""
+        runs, old = self.numbered()
+        first = np.full(len(old) + 1, len(runs.table))
+        np.minimum.at(first, runs.table["label"], np.arange(len(runs.table)))
+        order = np.argsort(first[1:])
+        return runs.relabelled(np.append(0, np.argsort(order) + 1)), old[order]
+
     def paint(self, values: np.ndarray, launcher: Launcher) -> np.ndarray:
         """Images of `values[label]`, with 0 for the background."""
         image = launcher.put(as_rows(np.zeros(self.shape, values.dtype)))

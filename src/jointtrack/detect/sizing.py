@@ -109,6 +109,8 @@ def _best(detector: Detector, frames: np.ndarray, given: float | None, launcher:
 def _is_noise(frames: np.ndarray) -> bool:
     """Smoothing with σ = 2 leaves a tenth of the spread between neighbours in white noise."""
     crops = _busiest(frames, 256)
+    if crops.shape[-1] < 2:
+        return True
     crops = crops - crops.mean(axis=(1, 2), keepdims=True)
     return bool(ndimage.gaussian_filter(crops, 2, axes=(1, 2)).std() <= 0.2 * np.diff(crops).std() + 1e-6)
 

@@ -17,22 +17,24 @@ STEP = np.dtype([("z", "i4"), ("y", "i4"), ("x", "i4"), ("length", "f4")], align
 
 
 @jitable
-def _boxes_meet(one: Any, other: Any) -> bool:
+def _boxes_meet(one: Any, other: Any, shift: Any) -> bool:
     meet = True
     for axis in range(3):
-        meet &= max(one.low[axis], other.low[axis]) < min(one.high[axis], other.high[axis])
+        meet &= other.low[axis] - one.high[axis] < shift[axis] < other.high[axis] - one.low[axis]
     return meet
 
 
 @jitable
-def _shared(runs: Any, following: Any, here: int, there: int, rows_apart: int) -> int:
+def _shared(runs: Any, following: Any, here: int, there: int, frames: int, shape: Any, shift: Any) -> int:
+    rows_apart, along = (frames * shape[0] + shift[0]) * shape[1] + shift[1], shift[2]
     count = 0
     while here >= 0 and there >= 0:
         one, other = runs[here], runs[there]
         ahead = one.row + rows_apart - other.row
         if ahead == 0:
-            count += max(min(one.stop, other.stop) - max(one.start, other.start), 0)
-            ahead = one.stop - other.stop
+            if 0 <= one.row % shape[1] + shift[1] < shape[1]:  # or it has wrapped into another slice
+                count += max(min(one.stop + along, other.stop) - max(one.start + along, other.start), 0)
+            ahead = one.stop + along - other.stop
         if ahead < 0:
             here = following[here]
         else:
@@ -49,19 +51,23 @@ def overlap(
     pieces: Any,
     runs: Any,
     following: Any,
-    rows_per_frame: int,
+    depth: int,
+    rows: int,
+    offsets: Any,
     counts: Any,
 ) -> None:
-    """Count the pixels that two unions would share if they lay in one frame."""
+    """Count the pixels that two unions would share if they lay in one frame, each moved by its offset."""
     one, other = regions[pairs[index, 0]], regions[pairs[index, 1]]
-    if not _boxes_meet(one, other):
+    own, theirs = offsets[one.frame], offsets[other.frame]
+    shift = own[0] - theirs[0], own[1] - theirs[1], own[2] - theirs[2]
+    if not _boxes_meet(one, other, shift):
         return
-    rows_apart = (other.frame - one.frame) * rows_per_frame
+    frames, shape = other.frame - one.frame, (depth, rows)
     for a in range(one.start, one.stop):
         for b in range(other.start, other.stop):
             here, there = pieces[members[a]], pieces[members[b]]
-            if _boxes_meet(here, there):
-                counts[index] += _shared(runs, following, here.first, there.first, rows_apart)
+            if _boxes_meet(here, there, shift):
+                counts[index] += _shared(runs, following, here.first, there.first, frames, shape, shift)
 
 
 @Kernel

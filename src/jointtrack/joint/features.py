@@ -11,7 +11,6 @@ from functools import cached_property
 
 import numpy as np
 
-from jointtrack.core.geometry import edge_distance
 from jointtrack.core.lineage import follow
 from jointtrack.core.registry import Registry
 from jointtrack.detect.candidates import Origin
@@ -30,13 +29,6 @@ class Appearance(Neighbourhood):
         """One of the candidates' sums, per pixel or over another."""
         sums = self.candidates.sums
         return sums[total] / (sums[count].clip(min=1) if count else self.candidates.count)
-
-    @cached_property
-    def inland(self) -> np.ndarray:
-        """The distance to the frame's edge."""
-        candidates = self.candidates
-        pixels = edge_distance(candidates.position / candidates.spacing, candidates.shape)
-        return pixels * candidates.spacing[-1] / candidates.unit
 
     @cached_property
     def surface(self) -> np.ndarray:
@@ -117,7 +109,7 @@ class Variables:
     @cached_property
     def shared(self) -> np.ndarray:
         """Pixels that each target has in common with the source."""
-        return np.stack([self.of.candidates.overlap(self.ids[:, 0], target) for target in self.ids.T[1:]])
+        return np.stack([self.of.overlap(self.ids[:, 0], target) for target in self.ids.T[1:]])
 
     @cached_property
     def steps(self) -> np.ndarray:

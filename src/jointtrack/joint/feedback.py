@@ -6,12 +6,13 @@ import numpy as np
 
 from jointtrack.core.groups import expand
 from jointtrack.core.lineage import follow
-from jointtrack.detect.candidates import Candidates
 from jointtrack.detect.propose import Cuts, Requests, Searches
+from jointtrack.joint.neighbours import Neighbourhood
 from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE, Problem, State, arrivals, linked_neighbours
 from jointtrack.sampling.nearest import FrameSearch
 
 _SWALLOWED = 0.15  # a track ran into a cell if that covers this share of its last shape
+_MANY = 3  # so many cells do not all fade in one frame
 _TOUCHING = 1.5  # two cells may be one if their centres are within this many mean diameters
 
 
@@ -41,30 +42,39 @@ class Doubts:
         return {"cut": self.grounds[~self.is_mother], "parting": self.grounds[self.is_mother]}
 
 
-def _collisions(candidates: Candidates, on: np.ndarray, loose: np.ndarray, lag: int) -> np.ndarray:
+def _collisions(around: Neighbourhood, on: np.ndarray, loose: np.ndarray, lag: int) -> np.ndarray:
     """Rows of (loose end, the cell that lies where it should go on)."""
-    position = candidates.position / candidates.unit
+    candidates, position = around.candidates, around.position
     search = FrameSearch(candidates.frame, position, candidates.launcher, on)
     near = search.nearest(candidates.frame[loose] + lag, position[loose], 3)
-    shared = candidates.overlap(np.repeat(loose, 3), near.ravel()).reshape(-1, 3) * (near != NONE)
+    shared = around.overlap(np.repeat(loose, 3), near.ravel()).reshape(-1, 3) * (near != NONE)
     host = near[np.arange(len(loose)), shared.argmax(axis=1)]
     return np.stack([loose, host], axis=1)[shared.max(axis=1) >= _SWALLOWED * candidates.count[loose]]
 
 
-def _searches(candidates: Candidates, active: np.ndarray, on: np.ndarray, beyond: int) -> Searches:
+def _searches(around: Neighbourhood, active: np.ndarray, on: np.ndarray, beyond: int) -> Searches:
     """In the gaps of tracks, and where a track was last or first seen."""
-    source, target = active[:, SOURCE], active[:, FIRST]
+    candidates, source, target = around.candidates, active[:, SOURCE], active[:, FIRST]
     span = candidates.frame[target] - candidates.frame[source]
     gap, missed = expand(span - 1)
     source, target, late = source[gap], target[gap], (missed + 1) / span[gap]
-    position = candidates.position[source] * (1 - late[:, None]) + candidates.position[target] * late[:, None]
-    parts = [(np.where(late <= 0.5, source, target), candidates.frame[source] + missed + 1, position)]
+    frame = candidates.frame[source] + missed + 1
+    position = (
+        around.seen_in(frame, source) * (1 - late[:, None]) + around.seen_in(frame, target) * late[:, None]
+    )
+    parts = [(np.where(late <= 0.5, source, target), frame, position)]
 
     goes_on, comes_from = (np.isin(on, ends) for ends in (active[:, SOURCE], arrivals(active)[1]))
+    count = np.bincount(candidates.frame[on], minlength=candidates.shape[0])
+    is_amid = (count.cumsum() > 0) & (count[::-1].cumsum()[::-1] > 0)
     for lag in [*range(-beyond, 0), *range(1, beyond + 1)]:
         end = on[(goes_on != comes_from) & (goes_on == (lag < 0))]
         end = end[(candidates.frame[end] + lag >= 0) & (candidates.frame[end] + lag < candidates.shape[0])]
-        parts.append((end, candidates.frame[end] + lag, candidates.position[end]))
+        frame = candidates.frame[end] + lag
+        # A search finds shapes in noise, so it keeps out of frames that are plainly empty.
+        has_hope = (count[frame] > 0) | is_amid[frame] & (count[frame - lag] < _MANY)
+        end, frame = end[has_hope], frame[has_hope]
+        parts.append((end, frame, around.seen_in(frame, end)))
     template, frame, position = map(np.concatenate, zip(*parts, strict=True))
     return Searches(template, frame, position, candidates.owners(on) != NONE)
 
@@ -75,11 +85,12 @@ def _along(step: np.ndarray, cell: np.ndarray, one: np.ndarray, other: np.ndarra
     return np.stack(columns, axis=2).reshape(-1, 4)
 
 
-def doubts(candidates: Candidates, problem: Problem, state: State, reach: Reach, asked: np.ndarray) -> Doubts:
+def doubts(around: Neighbourhood, problem: Problem, state: State, reach: Reach, asked: np.ndarray) -> Doubts:
     """Where two tracks face one cell, either that cell is two, or the two are one: ask for both.
 
     Cells in `asked` have been cut before.
     """
+    candidates = around.candidates
     on, active = np.flatnonzero(state.cells), problem.transitions[state.transitions]
     adjacent = active[problem.frame[active[:, FIRST]] - problem.frame[active[:, SOURCE]] == 1]
     before, after = linked_neighbours(adjacent, len(problem.frame))
@@ -88,7 +99,7 @@ def doubts(candidates: Candidates, problem: Problem, state: State, reach: Reach,
         (1, after, before, adjacent[:, SOURCE]),
         (-1, before, after, arrivals(adjacent)[1]),
     ]:
-        lost, host = _collisions(candidates, on, on[~np.isin(on, continued)], lag).T
+        lost, host = _collisions(around, on, on[~np.isin(on, continued)], lag).T
         lost, host = lost[back[host] != NONE], host[back[host] != NONE]
         cuts.append(_along(onward, host, lost, back[host], reach.collision))
         # Only a track that is short enough to be absorbed whole: joining part of one just delays a division.
@@ -111,5 +122,5 @@ def doubts(candidates: Candidates, problem: Problem, state: State, reach: Reach,
     join = join[(join != NONE).all(axis=1)]
     apart = np.linalg.norm(np.subtract(*candidates.position[join.T]), axis=1)
     join = join[apart < _TOUCHING * candidates.diameter[join].mean(axis=1)]
-    wanted = Requests(Cuts(cell, direction, share), join, _searches(candidates, active, on, reach.end))
+    wanted = Requests(Cuts(cell, direction, share), join, _searches(around, active, on, reach.end))
     return Doubts(wanted, cut[rows, :3], is_mother[rows])

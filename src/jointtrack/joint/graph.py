@@ -36,7 +36,9 @@ def unlinked(appearance: Appearance, energy: np.ndarray) -> Problem:
     """The choice among the candidates, with no transitions."""
     candidates, pieces = appearance.candidates, appearance.candidates.pieces
     return Problem(
-        places=np.column_stack([pieces.frame, pieces.centroid * candidates.spacing / candidates.unit]),
+        places=np.column_stack(
+            [pieces.frame, appearance.aligned(pieces.frame, pieces.centroid * candidates.spacing)]
+        ),
         members=candidates.members.copy(),
         frame=candidates.frame,
         position=appearance.position,

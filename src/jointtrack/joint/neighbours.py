@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from jointtrack.core.geometry import are_passing, edge_distance
 from jointtrack.core.groups import count_pairs
 from jointtrack.detect.candidates import Candidates, Origin
 from jointtrack.joint.problem import NONE
+from jointtrack.sampling.alignment import CELL_JITTER, alignment
 from jointtrack.sampling.kernel import Kernel, jitable
 from jointtrack.sampling.nearest import FrameSearch, shortlist
 
@@ -87,19 +89,41 @@ def pair_up(
 
 
 class Neighbourhood:
-    """The candidates as they stand, with lengths in typical cell diameters."""
+    """The candidates as they stand, with lengths in typical cell diameters.
 
-    def __init__(self, candidates: Candidates) -> None:
+    Attributes:
+        offset: The `alignment` of each frame, in the candidates' own unit. `position` includes it.
+    """
+
+    def __init__(self, candidates: Candidates, offset: np.ndarray | None = None) -> None:
         self.candidates, self.frame, self.launcher = candidates, candidates.frame, candidates.launcher
-        self.position = (candidates.position / candidates.unit).astype(np.float32)
         self.diameter = (candidates.diameter / candidates.unit).astype(np.float32)
         self.log_size = candidates.ndim * np.log(self.diameter)
         self._first_choice = np.flatnonzero(candidates.origin == Origin.FIRST_CHOICE)
         self._linkable = np.arange(len(candidates))
+        self.offset = self._alignment() if offset is None else offset
+        self.position = self.aligned(self.frame, candidates.position).astype(np.float32)
+
+    def _alignment(self) -> np.ndarray:
+        found, cells = self.candidates, self._first_choice
+        seen = found.frame[cells], found.position[cells, -found.ndim :], found.shape[0]
+        offset = alignment(*seen, CELL_JITTER * found.unit, self.launcher)
+        return np.pad(offset, [(0, 0), (3 - found.ndim, 0)])
+
+    def aligned(self, frame: np.ndarray, position: np.ndarray) -> np.ndarray:
+        """From places in the image to those in a field that holds still."""
+        return (position + self.offset.take(frame, axis=0)) / self.candidates.unit
+
+    def seen_in(self, frame: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Where in the image these cells would lie in other frames if they held still."""
+        return self.candidates.position[cells] + self.offset[self.frame[cells]] - self.offset[frame]
+
+    def overlap(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return self.candidates.overlap(one, other, self.offset)
 
     def renewed(self) -> Self:
         """For the candidates as they now are. What holds for the whole movie is not measured again."""
-        new = type(self)(self.candidates)
+        new = type(self)(self.candidates, self.offset)
         new.typical_step, new.clear_frames = self.typical_step, self.clear_frames
         return new
 
@@ -113,6 +137,16 @@ class Neighbourhood:
     def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         step = self.position.take(one, axis=0) - self.position.take(other, axis=0)
         return np.sqrt(step[..., 0] ** 2 + step[..., 1] ** 2 + step[..., 2] ** 2)
+
+    @cached_property
+    def inland(self) -> np.ndarray:
+        """Shape (candidates, 2): the distance to the edge of what its frame shares with the last and next."""
+        found = self.candidates
+        pixels = [edge_distance(found.position / found.spacing, found.shape)] * 2
+        for side, lag in enumerate((-1, 1) if self.offset.any() else ()):
+            there = self.seen_in((self.frame + lag).clip(0, found.shape[0] - 1), np.arange(len(found)))
+            pixels[side] = np.minimum(pixels[side], edge_distance(there / found.spacing, found.shape))
+        return np.stack(pixels, axis=1) * found.spacing[-1] / found.unit
 
     @cached_property
     def likely(self) -> tuple[np.ndarray, np.ndarray]:
@@ -162,7 +196,12 @@ class Neighbourhood:
                 pairs = np.stack([cells[entry // count], found.ravel()[entry]][::sign])
                 ends.append(pairs.compress(self.distance(*pairs) <= reach, axis=1))
         source, target, _ = count_pairs(*np.concatenate(ends, axis=1))
-        return np.stack([source, target, np.full_like(source, NONE)], axis=1, dtype=np.int32)
+        rows = np.stack([source, target, np.full_like(source, NONE)], axis=1, dtype=np.int32)
+        return rows.compress(~self._are_passing(source, target), axis=0)
+
+    def _are_passing(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        to_edge = np.stack([self.inland[:, 1].take(source), self.inland[:, 0].take(target)])
+        return are_passing(to_edge, self.distance(source, target), self.typical_step)
 
     def divisions(self, mothers: np.ndarray, since: int, limits: Limits) -> np.ndarray:
         """The mothers' most symmetric pairs of daughters, where one of the three is from `since` on."""

@@ -20,6 +20,7 @@ CUTS = ("cut", "parting")  # optional terms, for whether a cell holds two that c
 ALONE = "alone"  # an optional term that stands in for the cell's when each frame is decided by itself
 COSTS = ("cell", "appear", "vanish", "gap", "division", "feedback", "foreground")
 _LEANING = 0.25  # towards a cut, since two cells taken for one are the worse error
+_LONGER_GAP = 0.2  # the power of a gap's length: a cell that is unseen once is often unseen again
 _AT_THE_EDGE = 0.3  # of the cost of appearing or vanishing, for a cell that is half out of view
 
 
@@ -63,7 +64,7 @@ def _charges(kind: str, v: Variables) -> np.ndarray:
     """A cell pays for appearing and vanishing; a transition takes that back from the ends it joins."""
     candidates, frame = v.of.candidates, v.at(v.of.frame)
     inland = v.at(v.of.inland).clip(_AT_THE_EDGE, 1)
-    appear, vanish = inland * (frame > 0), inland[0] * (frame[0] < candidates.shape[0] - 1)
+    appear, vanish = inland[..., 0] * (frame > 0), inland[0, :, 1] * (frame[0] < candidates.shape[0] - 1)
     if kind == "cell":
         is_new = v.of_cell(candidates.origin) > Origin.ALTERNATIVE
         charged = {
@@ -76,7 +77,7 @@ def _charges(kind: str, v: Variables) -> np.ndarray:
     else:
         charged = {"appear": -appear[1:].sum(axis=0), "vanish": -vanish}
         missed = v.of.clear_frames[frame[1]] - v.of.clear_frames[frame[0] + 1]
-        charged |= {"gap": missed, "division": kind == "division"}
+        charged |= {"gap": missed**_LONGER_GAP, "division": kind == "division"}
     columns = [np.broadcast_to(charged.get(cost, 0), len(v.ids)) for cost in COSTS]
     return np.stack(columns, dtype=np.float32).T
 

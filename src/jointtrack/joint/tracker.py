@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, MinLen
 
+from jointtrack.core.fragments import without_fragments
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.progress import progress
 from jointtrack.core.sample import Sample
@@ -109,6 +110,10 @@ class JointTracker:
         """What the search leaves alone."""
         return replace(problem.empty_state(), cells=self.graph.hopeless | (self.ask is None))
 
+    def _keeps_source(self) -> np.ndarray:
+        """Whether each candidate's predecessor is beyond doubt."""
+        return np.zeros(len(self.candidates), bool)
+
     def first_choice(self, problem: Problem) -> Chain:
         """The detector's own cells, linked."""
         nothing = problem.empty_state()
@@ -132,7 +137,7 @@ class JointTracker:
         settings = self.settings
         parting = settings.parting_frames if "parting" in self.graph.potentials.terms else 0
         reach = Reach(settings.feedback_frames, parting, settings.search_frames)
-        return doubts(self.candidates, self.problem, state, reach, asked)
+        return doubts(self.graph.appearance, self.problem, state, reach, asked)
 
     def _prices(self, found: Doubts) -> np.ndarray:
         """Of cutting each candidate."""
@@ -198,4 +203,7 @@ class JointTracker:
         row, target = arrivals(active)
         predecessor, frame = np.full(len(cells), NONE), problem.frame[cells]
         predecessor[node[target]] = node[active[row, SOURCE]]
-        return cells, Lineage(frame, np.arange(len(cells)) - np.searchsorted(frame, frame) + 1, predecessor)
+        lineage = Lineage(frame, np.arange(len(cells)) - np.searchsorted(frame, frame) + 1, predecessor)
+        found, to_edge = self.candidates, self.graph.appearance.inland[cells, 1]
+        measured = problem.position[cells], found.count[cells], to_edge, found.shape[0]
+        return cells, without_fragments(lineage, *measured, self._keeps_source()[cells])

@@ -95,6 +95,9 @@ class WindowTracker(JointTracker):
         is_open = is_open_out[ends[:, SOURCE]] & (is_open_in[ends[:, FIRST:]] & ~is_barred).all(axis=1)
         return State(~is_loose[:-1] | (self.ask is None), ~is_open)
 
+    def _keeps_source(self) -> np.ndarray:
+        return self._of_candidates(self.given.is_linked | ~self.given.is_open_in, False)
+
     def _prices(self, found: Doubts) -> np.ndarray:
         """Cells do not fuse, so what follows on two cells is two as well, whatever the detector says."""
         price, (cell, lost, _), frame = super()._prices(found), found.grounds.T, self.candidates.frame

@@ -13,6 +13,7 @@ from jointtrack.particles.links import Limits, variances
 from jointtrack.particles.model import DIRECTED, FAST, NEW, Motion, MotionName, Parameters, Weights
 from jointtrack.particles.points import Neighbours, Points
 from jointtrack.particles.potentials import ON, RUN_EXCESS, SLOW_EXCESS, Problem, kinds_after
+from jointtrack.sampling.alignment import alignment
 from jointtrack.sampling.kernel import Launcher
 
 _CLEAR = 3.3  # a height that noise seldom reaches
@@ -30,6 +31,12 @@ _SETTLED = 0.04
 def worthwhile(points: Points, parameters: Parameters) -> np.ndarray:
     """The rows of the points that a trajectory could gain by."""
     return np.flatnonzero(parameters.evidence(points) > _WORTHWHILE + math.log(points.footprint))
+
+
+def field_offset(points: Points, launcher: Launcher) -> np.ndarray:
+    """The `alignment` of each of the points' `times`."""
+    clear = points.select(_clear(points))
+    return alignment(clear.rank, clear.position, len(points.times), 0, launcher)
 
 
 def estimate(points: Points, name: MotionName, limits: Limits, rounds: int, launcher: Launcher) -> Parameters:

@@ -1,13 +1,12 @@
 """The places that a particle may take."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from jointtrack.sampling.kernel import Launcher
-from jointtrack.sampling.nearest import FrameSearch
+from jointtrack.sampling.nearest import AnySearch
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,10 @@ class Points:
         columns = {name: column[rows] for name in names if (column := getattr(self, name)) is not None}
         return replace(self, **columns)
 
+    def moved(self, offset: np.ndarray) -> "Points":
+        """By a vector for each of `times`."""
+        return replace(self, position=self.position + offset[self.rank]) if offset.any() else self
+
     def at_edges(self, max_gap: int) -> tuple[np.ndarray, np.ndarray]:
         """For each of `times`, whether no link can reach it from an earlier frame, and from a later one."""
         apart = np.diff(self.times) > max_gap + 1
@@ -57,19 +60,14 @@ class Points:
 
 
 class Neighbours:
-    """`FrameSearch` among positions in any unit and at any offset."""
+    """The points that lie nearest to each other."""
 
     def __init__(self, rank: np.ndarray, position: np.ndarray, launcher: Launcher) -> None:
-        shifted = position - position.min(axis=0, initial=np.inf)
-        strips = math.sqrt(1 + len(rank) / (1 + rank.max(initial=0))) / 2
-        self._unit = shifted.max(initial=0) / (2 * strips) or 1.0
-        self._places = np.zeros((len(rank), 3), np.float32)
-        self._places[:, 3 - position.shape[1] :] = shifted / self._unit
-        self._rank, self._search = rank, FrameSearch(rank, self._places, launcher, np.arange(len(rank)))
+        self._rank, self._position, self._search = rank, position, AnySearch(rank, position, launcher)
 
     def nearest(self, ahead: int, count: int, within: float = np.inf) -> np.ndarray:
         """For each point, the nearest ones so many frames ahead: shape (points, count), −1 where too few."""
-        return self._search.nearest(self._rank + ahead, self._places, count, within / self._unit)
+        return self._search.nearest(self._rank + ahead, self._position, count, within)
 
     def pairs(self, ahead: int, count: int, within: float) -> tuple[np.ndarray, np.ndarray]:
         found = self.nearest(ahead, count, within).ravel()

@@ -127,6 +127,7 @@ class Problem:
     Attributes:
         allowance: From 0 to 1: how much trajectories are favoured. Faint ones have more evidence than their
             peaks show, since the background holds some of their light and the filter misses some.
+        offset: What was added to the positions at each of the points' `times`, to hold the field still.
         rows: Of these `points`, among those that were given.
         screened: A first chance of each link, which errs towards doubt.
         outlets: The port of each link at its source.
@@ -135,7 +136,7 @@ class Problem:
 
     def __init__(self, points: Points, parameters: Parameters, limits: Limits, launcher: Launcher) -> None:
         self.parameters, self.limits, self.launcher = parameters, limits, launcher
-        self.allowance = 0.0
+        self.allowance, self.offset = 0.0, np.zeros((len(points.times), points.ndim))
         links = find_links(points, parameters.motion, limits, launcher)
         links, self.screened = screen(points, links, parameters, limits)
         linked = np.zeros(len(points), bool)

@@ -8,7 +8,8 @@ from annotated_types import Ge, Le
 
 from jointtrack.core.limits import Positive
 from jointtrack.particles.decode import decode, presence
-from jointtrack.particles.estimate import estimate, worthwhile
+from jointtrack.particles.estimate import estimate, field_offset, worthwhile
+from jointtrack.particles.graph import NONE
 from jointtrack.particles.links import Limits
 from jointtrack.particles.model import MotionName, Parameters, Weights
 from jointtrack.particles.points import Points
@@ -56,12 +57,12 @@ class Tracker:
 
     def pose(self, points: Points) -> Problem:
         """Estimate the parameters, and build the graph. Its `rows` refer to these points."""
-        settings = self.settings
-        limits = Limits(self.max_gap, self.max_step, settings.links)
+        settings, offset = self.settings, field_offset(points, self.launcher)
+        points, limits = points.moved(offset), Limits(self.max_gap, self.max_step, settings.links)
         parameters = estimate(points, settings.motion, limits, settings.rounds, self.launcher)
         rows = worthwhile(points, parameters)
         problem = Problem(points.select(rows), parameters, limits, self.launcher)
-        problem.rows, problem.allowance = rows[problem.rows], parameters.faintness
+        problem.rows, problem.allowance, problem.offset = rows[problem.rows], parameters.faintness, offset
         return problem
 
     def samples(self, problem: Problem, weights: Weights, seed: int) -> np.ndarray:
@@ -86,8 +87,18 @@ class Tracker:
         p_link[problem.rows[target]] = samples[chosen].sum(axis=1) / (present[source] & present[target]).sum(
             axis=1
         )
-        is_table = points.height is None
-        found = Trajectories.of(points, problem.rows[source], problem.rows[target], singles=is_table)
-        if self.settings.smooth and not is_table:
-            found = replace(found, position=found.smoothed(points, problem.parameters.motion))
+        found = self._trajectories(points, problem, problem.rows[source], problem.rows[target])
         return Tracked(found, p_object, p_link, problem.parameters)
+
+    def _trajectories(
+        self, points: Points, problem: Problem, source: np.ndarray, target: np.ndarray
+    ) -> Trajectories:
+        """Bridged and smoothed in the field that holds still, and then put back into the image."""
+        is_table, aligned = points.height is None, points.moved(problem.offset)
+        found = Trajectories.of(aligned, source, target, singles=is_table)
+        if self.settings.smooth and not is_table:
+            position = found.smoothed(aligned, problem.parameters.motion)
+            return replace(found, position=position - found.at_times(points.times, problem.offset))
+        bridged = found.position - found.at_times(points.times, problem.offset)
+        is_gap = found.point[:, None] == NONE
+        return replace(found, position=np.where(is_gap, bridged, points.position[found.point]))

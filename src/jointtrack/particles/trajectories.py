@@ -44,6 +44,10 @@ class Trajectories:
             start + (along / lag[row])[:, None] * (stop - start),
         )
 
+    def at_times(self, times: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """A vector for each row, from those at some times."""
+        return np.stack([np.interp(self.frame, times, along) for along in vectors.T], axis=1)
+
     def smoothed(self, points: Points, motion: Motion) -> np.ndarray:
         """The likeliest positions given all of a track's points, with each step's mode judged by its length.
 

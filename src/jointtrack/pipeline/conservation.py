@@ -18,7 +18,8 @@ from jointtrack.conservation.highs import Highs
 from jointtrack.conservation.parameters import DEFAULTS, TrackerSettings, settled
 from jointtrack.conservation.problem import WEIGHTS, Flow, Problem
 from jointtrack.conservation.solver import solve
-from jointtrack.core.geometry import ball_diameter
+from jointtrack.core.fragments import without_fragments
+from jointtrack.core.geometry import ball_diameter, edge_distance
 from jointtrack.core.groups import expand
 from jointtrack.core.lineage import Lineage
 from jointtrack.core.movie import Movie
@@ -31,6 +32,7 @@ from jointtrack.pipeline.conservation_model import ConservationModel
 from jointtrack.pipeline.correction.conservation import FlowSolver, Rules
 from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.record import Recorder
+from jointtrack.sampling.alignment import warn_if_moving
 from jointtrack.sampling.kernel import HOST
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,7 @@ class Conservation:
     highs: Highs
     divisions: bool = True
     recorder: SolverRecorder = field(default_factory=lambda: SolverRecorder(quiet=True))
+    max_gap: int = 0
 
     def parameters(self, diameter: float, spacing: tuple[float, ...]) -> SimpleNamespace:
         given = {"threshold": self.model.detector.settings.threshold, **self.model.parameters}
@@ -77,7 +80,7 @@ class Conservation:
     def of_masks(self, masks: Movie, movie: Movie | None, border: int, diameter: float | None) -> Tracked:
         """Each given object is one cell and keeps its pixels, unless `refine` is set."""
         with self.recorder.stage("detections"):
-            runs, input_label = Runs.of(masks.frames, HOST).numbered()
+            runs, input_label = Runs.of(masks.frames, HOST).numbered_by_place()
             size = Pieces(runs, HOST).moments[1:, COUNT]
             typical = np.median(size) * np.prod(masks.spacing) if len(size) else 1
             diameter = (diameter or float(ball_diameter(typical, len(masks.shape)))) / self.model.single
@@ -108,7 +111,7 @@ class Conservation:
         return (size >= least) & (size <= wanted.s_max) & (detected.to_edge >= wanted.d_crop)
 
     def graph(self, detected: Detected) -> Graph:
-        return Graph.within(detected.detections, self.parameters(detected.diameter, detected.spacing).d_max)
+        return Graph.within(detected.aligned, self.parameters(detected.diameter, detected.spacing).d_max)
 
     def counts(self, detected: Detected) -> np.ndarray:
         """The probability of each count for each detection."""
@@ -130,6 +133,8 @@ class Conservation:
         """Without its weights. Cells come and go at `margin` from the frame's edge."""
         wanted, graph = self.parameters(detected.diameter, detected.spacing), self.graph(detected)
         divisions = self.mothers(detected, graph)
+        graph = graph.in_field(detected.to_edge, detected.diameter)
+        graph = graph.bridged(self.max_gap, detected.diameter, wanted.d_max)
         inside = border_share(detected.to_edge - margin, wanted.d_border)
         problem = energies(graph, self.counts(detected), divisions, wanted.alpha, inside, detected.frames)
         return replace(problem, can_divide=problem.can_divide & self.divisions)
@@ -142,6 +147,7 @@ class Conservation:
             radius = 0 if is_fixed else self.settings.r_dilate or 0
         with self.recorder.stage("energies"):
             problem = self.problem(detected).weighted(self.weights())
+            warn_if_moving(detected.offset)
             if is_fixed:
                 problem = replace(problem, count=np.zeros((len(problem), 2)), least=1)
         with self.recorder.stage("solve"):
@@ -149,9 +155,15 @@ class Conservation:
         with self.recorder.stage("masks"):
             runs = single_cells(detected.objects, flow.count, detected.spacing)
             cells = Pieces(runs, HOST)
-            position = cells.centroid[1:, -len(detected.shape) :] * detected.spacing / detected.diameter
-            predecessor = predecessors(problem, flow, position, cells.moments[1:, COUNT])
-            lineage = Lineage(cells.frame[1:], np.arange(1, len(cells)), predecessor)
+            position = cells.centroid[1:, -len(detected.shape) :] * detected.spacing
+            position = (position + detected.offset[cells.frame[1:]]) / detected.diameter
+            size, to_edge = cells.moments[1:, COUNT], edge_distance(cells.centroid[1:], detected.shape)
+            lineage = Lineage(
+                cells.frame[1:], np.arange(1, len(cells)), predecessors(problem, flow, position, size)
+            )
+            lineage = without_fragments(
+                lineage, position, size, to_edge / detected.diameter, len(detected.frames)
+            )
             cells = Pieces(grown(runs, detected.shape, detected.spacing, radius), HOST)
             tracked = label_cells(cells, lineage, detected.shape, border)
             if input_label is not None:
@@ -159,13 +171,23 @@ class Conservation:
 
         def state() -> State:
             values = vars(self.settings) | vars(self.parameters(detected.diameter, detected.spacing))
-            values |= {"r_dilate": radius, "divisions": self.divisions, "refine": not is_fixed}
+            values |= {
+                "r_dilate": radius,
+                "divisions": self.divisions,
+                "refine": not is_fixed,
+                "max_gap": self.max_gap,
+            }
             rules = Rules(**{rule.name: values[rule.name] for rule in fields(Rules)})
             labels = np.full(len(problem), np.nan) if input_label is None else input_label.astype(float)
             solver = FlowSolver(detected.objects, problem.count, problem.division, labels, rules)
             sizes, detection = (detected.spacing, detected.diameter, border), expand(flow.count)[0]
             return State.of(
-                tracked, predecessor, *sizes, solver, candidate=detection, input_label=labels[detection]
+                tracked,
+                lineage.predecessor,
+                *sizes,
+                solver,
+                candidate=detection,
+                input_label=labels[detection],
             )
 
         return replace(tracked, state=state)

@@ -22,6 +22,7 @@ from jointtrack.pipeline.correction.joint import JointSolver, Rules
 from jointtrack.pipeline.correction.state import State
 from jointtrack.pipeline.model import Model
 from jointtrack.pipeline.record import Recorder
+from jointtrack.sampling.alignment import warn_if_moving
 from jointtrack.sampling.kernel import Launcher
 
 _FASTEST = 5  # a cell may always move this many typical steps of its movie
@@ -103,6 +104,7 @@ class Tracking:
     def _solve(self, candidates: Candidates, feedback: bool) -> tuple[JointTracker, Solution]:
         with self.recorder.stage("potentials"):
             tracker = self.tracker(candidates, feedback)
+            warn_if_moving(tracker.graph.appearance.offset)
         with self.recorder.stage("search"):
             chain = tracker.find_mode()
         with self.recorder.stage("sampling"):

@@ -1,5 +1,6 @@
 """Finding the points that lie nearest to a place within one frame."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -81,3 +82,23 @@ class FrameSearch:
         asked = put(frame.astype(np.int32, copy=False)), put(places.astype(np.float32, copy=False))
         self._launcher.run(search, len(places), *asked, self._points, self._starts, found, squared)
         return self._ids[self._launcher.get(found)]
+
+
+class AnySearch:
+    """`FrameSearch` among positions in 2D or 3D, in any unit and at any offset."""
+
+    def __init__(self, frame: np.ndarray, position: np.ndarray, launcher: Launcher) -> None:
+        self._low = position.min(axis=0, initial=np.inf)
+        strips = math.sqrt(1 + len(frame) / (1 + frame.max(initial=0))) / 2
+        self.unit = float((position - self._low).max(initial=0)) / (_STRIP * strips) or 1.0
+        self._search = FrameSearch(frame, self._scaled(position), launcher, np.arange(len(frame)))
+
+    def _scaled(self, position: np.ndarray) -> np.ndarray:
+        places = np.zeros((len(position), 3), np.float32)
+        places[:, 3 - position.shape[1] :] = (position - self._low) / self.unit
+        return places
+
+    def nearest(
+        self, frame: np.ndarray, places: np.ndarray, count: int, within: float = np.inf
+    ) -> np.ndarray:
+        return self._search.nearest(frame, self._scaled(places), count, within / self.unit)

@@ -10,6 +10,7 @@ from jointtrack.core.groups import rank_within
 from jointtrack.core.lineage import Lineage
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.detect.runs import Runs
+from jointtrack.sampling.alignment import CELL_JITTER, alignment
 
 # What a new cell has in each column.
 BLANK: dict[str, Any] = {
@@ -92,6 +93,12 @@ class Cells:
     @property
     def lineage(self) -> Lineage:
         return Lineage(self.frame, self.columns["label"], self.predecessor)
+
+    @cached_property
+    def offset(self) -> np.ndarray:
+        """The `alignment` of each frame, in pixels along x."""
+        position, jitter = self.centroid * self.spacing, CELL_JITTER * self.diameter
+        return alignment(self.frame, position, self.frames, jitter, self.objects.launcher)
 
     def scaled(self, places: np.ndarray) -> np.ndarray:
         """From pixels to cell diameters."""

@@ -1,7 +1,7 @@
 """Solving again with Conservation Tracking. A cell that must stay is a detection of its own, holding one."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,10 +15,11 @@ from jointtrack.conservation.graph import Graph
 from jointtrack.conservation.highs import Highs
 from jointtrack.conservation.problem import Flow, Problem
 from jointtrack.conservation.solver import solve
+from jointtrack.core.fragments import without_fragments
 from jointtrack.core.geometry import edge_distance
 from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.pipeline.correction.cells import Cells
-from jointtrack.pipeline.correction.scope import Scope
+from jointtrack.pipeline.correction.scope import Scope, Zone
 from jointtrack.pipeline.correction.store import Arrays, packed_runs, unpacked_runs
 from jointtrack.sampling.kernel import Launcher
 
@@ -42,6 +43,14 @@ class Rules:
     seconds: float
     divisions: bool
     refine: bool
+    max_gap: int = 0
+
+
+def _without_fragments(cells: Cells, zone: Zone) -> Cells:
+    position, to_edge = cells.scaled(cells.centroid), edge_distance(cells.centroid, cells.shape)
+    is_held = cells.columns["linked"] | ~zone.holds(cells.frame, position)
+    measured = position, cells.size, to_edge / cells.diameter, cells.frames
+    return replace(cells, predecessor=without_fragments(cells.lineage, *measured, is_held).predecessor)
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,10 @@ class FlowSolver:
         centroid = np.concatenate(
             [self.pieces.centroid[free + 1, -len(cells.shape) :], cells.centroid[units]]
         )
-        graph = Graph.within(Detections(frame, centroid * cells.spacing, np.zeros(len(frame))), rules.d_max)
+        position = centroid * cells.spacing + cells.offset[frame]
+        graph = Graph.within(Detections(frame, position, np.zeros(len(frame))), rules.d_max)
+        to_edge = edge_distance(centroid, cells.shape)
+        graph = graph.in_field(to_edge, cells.diameter).bridged(rules.max_gap, cells.diameter, rules.d_max)
         node, is_linked = np.append(np.full(len(free), -1), units), cells.columns["linked"]
         pinned = np.bincount(cells.predecessor[is_linked], minlength=len(cells))[units]
         is_open_in = np.append(some, (scope.is_open_in & ~is_linked)[units])
@@ -88,11 +100,12 @@ class FlowSolver:
 
         detection = np.append(free, self.pieces.runs.at(cells.flat(cells.inner[units])) - 1)
         division = np.vstack([self.division, [0, rules.w_div]])[detection]
-        idle, move = rules.w_tr * np.array(transition_energies(graph.distance[is_allowed], rules.alpha))
+        steps = transition_energies(graph.distance, rules.alpha, graph.missed)
+        idle, move = rules.w_tr * np.array(steps)[:, is_allowed]
         # A cell with one pinned link needs no other, and any other would be a division.
         goes_on = np.append(~some, pinned > 0)
         move += (goes_on * (division[:, 1] - division[:, 0]))[source]
-        inside = border_share(edge_distance(centroid, cells.shape), rules.d_border)
+        inside = border_share(to_edge, rules.d_border)
         appear = rules.w_app * inside * (frame > 0)
         vanish = rules.w_van * inside * (frame < cells.frames - 1) * ~goes_on
         price = _PROHIBITIVE * (1 + rules.w_tr + rules.w_div + rules.w_app + rules.w_van)
@@ -122,6 +135,7 @@ class FlowSolver:
         held = np.flatnonzero(np.isin(source, free))
         node = np.append(held[np.argsort(source[held], kind="stable")], units)  # of each cell of the flow
         position = np.concatenate([scope.position, cells.scaled(made.centroid[1:, -len(cells.shape) :])])
+        position += cells.offset[np.append(cells.frame, made.frame[1:] + window.start)] / cells.diameter
         size, predecessor = np.append(cells.size, made.moments[1:, COUNT]), np.full(len(source), -1)
         predecessor[node] = np.append(node, -1)[predecessors(problem, flow, position[node], size[node])]
         linked = np.flatnonzero(cells.columns["linked"])
@@ -129,7 +143,7 @@ class FlowSolver:
         run, pixels = runs.pixels(np.arange(len(runs.table)))
         drawn = runs.table["label"][run] - 1, pixels + window.start * np.prod(cells.shape)
         new = {"candidate": detection, "input_label": self.input_label[detection]}
-        return scope.spliced(cells, is_gone, predecessor, drawn, new)
+        return _without_fragments(scope.spliced(cells, is_gone, predecessor, drawn, new), scope.zone)
 
     def packed(self) -> tuple[dict[str, Any], Arrays]:
         tables = {name: getattr(self, name) for name in _TABLES}

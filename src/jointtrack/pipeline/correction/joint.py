@@ -86,7 +86,7 @@ class JointSolver:
         own[cell] = np.nan_to_num(energy, nan=usual).clip(max=rules.tracker.hopeless - 0.01)
         start, number = view.frames.start, np.full(len(cells) + 1, -1)
         number[nodes] = np.arange(len(nodes))
-        appearance = Appearance(candidates)
+        appearance = Appearance(candidates, np.pad(cells.offset[start:], [(0, 0), (3 - candidates.ndim, 0)]))
         appearance.typical_step, appearance.clear_frames = (
             rules.typical_step,
             np.array(rules.clear_frames[start:]),

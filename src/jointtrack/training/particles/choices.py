@@ -41,7 +41,7 @@ class Judge:
     """The loss counts points that are wrongly on or off, and links that are wrong or missing."""
 
     def __init__(self, problem: Problem, truth: pd.DataFrame, spacing: tuple[float, ...]) -> None:
-        self.problem, points = problem, problem.points
+        self.problem, points = problem, problem.points.moved(-problem.offset)
         nodes, ports, _ = problem.on_host()
         self.nodes, self.ports, self.rivals = nodes.copy(), ports.copy(), crowding(problem)
         position = dict(zip("zyx"[-points.ndim :], (points.position / spacing).T, strict=True))
