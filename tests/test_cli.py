@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,13 @@ def test_track_py_alone_scores_a_simulated_movie_and_writes_nothing(here, snapsh
 @pytest.mark.parametrize(("script", "option"), [("track.py", "max_gap"), ("train.py", "minutes")])
 def test_help_shows_the_options(script, option):
     assert f"{option}: " in python(ROOT / script, "--help").stdout
+
+
+def test_the_command_and_the_package_give_the_version(run):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+    assert run("jointtrack --version").stdout.strip() == jointtrack.__version__ == project["version"]
+    assert "track" in dir(jointtrack)
 
 
 def test_multirun_gives_each_job_a_folder(here):
@@ -312,6 +320,8 @@ MISTAKES = [
     ("jointtrack trak movie.tif", "trak"),
     ("jointtrack track movie.tif", "--output"),
     ("jointtrack track movie.tif -o new --fast", "--fast"),
+    ("jointtrack track movie.tif -o new --channel 1", "key=value"),
+    ("jointtrack train movie.tif -o new", "a movie with its labels"),
     ("jointtrack track -o new", "nothing to track"),
     ("jointtrack track gone.tif -o deep/new", "gone.tif"),
     ("jointtrack track movie.tif -o junk.tif/new", "junk.tif"),

@@ -42,6 +42,12 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # PyTorch and numba take seconds to import, so they wait until they are needed.
+    if name == "__version__":
+        return import_module("importlib.metadata").version("jointtrack")
     if name not in __all__:
         raise AttributeError(f"module 'jointtrack' has no attribute '{name}'")
     return getattr(import_module(f"jointtrack.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="jointtrack", description="Segment and track cells and particles in microscopy movies."
     )
+    parser.add_argument("--version", action="version", version=version("jointtrack"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Any, summary: str, writes: bool = True) -> argparse.ArgumentParser:
@@ -196,5 +198,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if _OPTION.match(word) and not (Path(word).exists() or (before.startswith("-") and "=" not in before))
     ]
     with console():
-        args = _parser().parse_args([word for word in arguments if word not in options])
+        args, unknown = _parser().parse_known_args([word for word in arguments if word not in options])
+        if unknown:
+            raise InputError(
+                f"Cannot use {' '.join(unknown)}. Options that --help does not list are written key=value, "
+                "as in overwrite=true."
+            )
         args.run(args, options)

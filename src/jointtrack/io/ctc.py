@@ -24,7 +24,9 @@ def list_sequences(root: str | Path) -> list[str]:
     """The names, such as "01", of the sequences that have both images and tracking truth."""
     root = Path(root).expanduser()
     if not root.is_dir():
-        raise InputError(f"{root} is not a folder. Give the folder that holds 01 and 01_GT.")
+        raise InputError(
+            f"{root} is not a folder. Give the folder that holds 01 and 01_GT, or a movie with its labels."
+        )
     names = sorted(path.parent.name.removesuffix("_GT") for path in root.glob("*_GT/TRA"))
     return [name for name in names if (root / name).is_dir() and list_tiffs(root / name)]
 

@@ -37,9 +37,9 @@ def read_pins(source: Any, shape: tuple[int, ...]) -> pd.DataFrame:
 
     The source is a CSV file, a DataFrame or a list of dictionaries.
     """
-    name, sheet = _sheet(source)
+    name, written = _sheet(source)
     first, second = ends(len(shape) - 1)
-    sheet = sheet.rename(columns=lambda column: "".join(str(column).lower().split()).replace("_", ""))
+    sheet = written.rename(columns=lambda column: "".join(str(column).lower().split()).replace("_", ""))
     highest = dict(zip([*first, *second], [n - 1 for n in shape] * 2, strict=True)) | {
         "count": MOST_IN_A_BLOB
     }
@@ -47,7 +47,7 @@ def read_pins(source: Any, shape: tuple[int, ...]) -> pd.DataFrame:
     known = sheet.columns[sheet.columns.isin(["kind", *limits])]
     if known.has_duplicates or (len(sheet.columns) and not {"kind", *first} <= set(known)):
         raise InputError(
-            f"The columns of {name} are {', '.join(map(repr, sheet.columns[:10]))}. "
+            f"The columns of {name} are {', '.join(map(repr, written.columns[:10]))}. "
             f"Give kind, {', '.join(highest)}, once each, in the first row."
         )
     text = sheet[known].reindex(columns=["kind", *limits]).astype("string").fillna("")

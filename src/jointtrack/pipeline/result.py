@@ -152,7 +152,13 @@ class Result:
 
     def __repr__(self) -> str:
         tracks, divisions = self.table["track_id"].nunique(), self.lineage.is_division().sum()
-        return f"{len(self.labels)} frames, {len(self.lineage)} cells, {tracks} tracks, {divisions} divisions"
+        counts = {
+            "frame": len(self.labels),
+            "cell": len(self.lineage),
+            "track": tracks,
+            "division": divisions,
+        }
+        return ", ".join(f"{count} {noun}{'s' * int(count != 1)}" for noun, count in counts.items())
 
     def to_napari(self, viewer: Any = None) -> Any:
         """Show the movie, masks and tracks in this napari viewer, the current or a new one, and return it."""
