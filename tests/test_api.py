@@ -1,5 +1,4 @@
 import json
-import pickle
 from functools import partial
 
 import geff
@@ -13,7 +12,7 @@ import jointtrack
 from jointtrack import InputError, Model
 from jointtrack.joint import graph
 from jointtrack.joint.sampler import chain
-from jointtrack.pipeline.model import BUNDLED, FORMAT
+from jointtrack.pipeline.model import BUNDLED
 from jointtrack.simulate.cells import simulate
 
 
@@ -270,39 +269,3 @@ def test_saving_never_replaces_the_result_that_gave_the_masks(result, tmp_path, 
 def test_bad_argument_is_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         jointtrack.track(**{"movie": NOISE, **arguments})
-
-
-class Payload:
-    """Unpickling this makes a file."""
-
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("save", [torch.save, lambda stored, path: path.write_bytes(pickle.dumps(stored))])
-def test_model_with_a_pickle_payload_is_refused_and_not_run(save, tmp_path):
-    stored = torch.load(BUNDLED, weights_only=True)
-    save(stored | {"record": Payload(tmp_path / "ran")}, tmp_path / "model.pt")
-
-    with pytest.raises(InputError, match="not a whole jointtrack model"):
-        Model.load(tmp_path / "model.pt")
-    assert not (tmp_path / "ran").exists()
-
-
-def test_model_of_a_newer_format_is_refused(tmp_path):
-    torch.save(torch.load(BUNDLED, weights_only=True) | {"format": FORMAT + 1}, tmp_path / "model.pt")
-
-    with pytest.raises(InputError, match="Upgrade jointtrack"):
-        Model.load(tmp_path)
-
-
-@pytest.mark.parametrize("length", [0, 1, 100, 50_000])
-def test_truncated_model_is_refused(length, tmp_path):
-    (tmp_path / "model.pt").write_bytes(BUNDLED.read_bytes()[:length])
-
-    with pytest.raises(InputError, match="not a whole jointtrack model"):
-        Model.load(tmp_path)

@@ -116,6 +116,8 @@ DIALECTS = {
         ",,,(micron),(micron),(micron),(sec),\nID1,1,,0.1,0.2,0.0,0.0,0\nID2,2,ø,0.35,0.4,0.0,5.0,1\n"
     ),
     "ThunderSTORM": '"id","frame","x [nm]","y [nm]","sigma [nm]"\n1,1.0,150,250,99\n2,2.0,400,450,99\n',
+    "ThunderSTORM in capitals": "ID,FRAME,X [nm],Y [nm],SIGMA [nm]\n1,1,150,250,99\n2,2,400,450,99\n",
+    "ImageJ in lower case": " ,x,y,slice\n1,1.5,2.5,1\n2,4,4.5,2\n",
     "ImageJ": " \tArea\tX\tY\tSlice\n1\t9\t1.5\t2.5\t1\n2\t9\t4\t4.5\t2\n",
     "ImageJ hyperstack": " ,XM,YM,Slice,Frame\n1,1.5,2.5,1,1\n2,4,4.5,1,2\n",
     "ImageJ stack": " ,X,Y,Slice,Frame\n1,1.5,2.5,1,1\n2,4,4.5,2,1\n",
@@ -208,6 +210,9 @@ def test_users_columns_come_through_and_text_stays_text(tmp_path):
         ("frame,y,x\n", "no points"),
         ("a,b\n1,2\n", "has the columns a, b"),
         ("frame,y,x\n0,1,1\n1,,1\n", "as y in data row 2"),
+        ("id,frame,y,x\na,0,1,1\nb,1,1,1\nTotal,1,2,2\n", "ends with the row 'Total'"),
+        ('frame,y,x\n0,40,1\n1,"1,200",1\n', "'1,200' among whole numbers"),
+        ("frame;y;x\n0;40;1\n1;1.031;1\n", "thousands separators"),
         ("frame,y,x\n0,1,inf\n", "'inf' as x"),
         ("frame,y,x\n0.5,1,1\n", "not times"),
         ("frame,y,x\n0,1,1,9\n1,1,1,9\n", "not a regular table"),
@@ -233,6 +238,12 @@ def test_cell_tracker_points_to_the_particle_tracker(tmp_path):
     ("name", "text", "message"),
     [
         ("cut.xml", "<root><TrackContestISBI2012><particle>", "not a whole file"),
+        (
+            "early.xml",
+            '<TrackContestISBI2012><particle><detection t="-1" x="1" y="1"/></particle>'
+            "</TrackContestISBI2012>",
+            "t from 0",
+        ),
         ("other.xml", "<TrackMate/>", "not a whole file"),
         ("points.csv", "frame,y,x\n0,1,1\n", "Add a column track_id"),
         ("twice.csv", "frame,y,x,particle\n0,1,1,1\n0,2,2,1\n", "two points in a frame"),

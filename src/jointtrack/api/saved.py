@@ -21,7 +21,7 @@ from jointtrack.detect.runs import Runs
 from jointtrack.io.ctc import read_result
 from jointtrack.io.folder import RECORD, check_result
 from jointtrack.io.pins import PINS, read_pins
-from jointtrack.io.sheet import numbers, read_sheet
+from jointtrack.io.sheet import numbers, read_sheet, uncut
 from jointtrack.joint.confidence import PROBABILITIES
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.correction.state import State
@@ -102,6 +102,7 @@ def _movie(movie: Any, config: dict[str, Any], shape: tuple[int, ...]) -> Movie:
 
 def _table(folder: Path) -> pd.DataFrame:
     sheet = read_sheet(folder / "tracks.csv")
+    uncut(folder / "tracks.csv")
     if lacking := [name for name in ("frame", "y", "x", "label", *PROBABILITIES) if name not in sheet]:
         raise InputError(f"{folder / 'tracks.csv'} has no column {lacking[0]}. Put the original file back.")
     return sheet.drop(columns="interpolated", errors="ignore").apply(numbers)
@@ -112,6 +113,8 @@ def _without_state(folder: Path, config: dict[str, Any]) -> State:
     masks, lineage = read_result(folder)
     runs = Runs.joined([Runs.of(masks[stretch], HOST) for stretch in stretches(masks.shape)])
     objects, ndim = Pieces(runs.numbered()[0], HOST), masks.ndim - 1
+    if len(objects) - 1 != len(lineage):
+        raise InputError(f"The masks in {folder} do not agree with its res_track.txt. Copy the folder again.")
     nodes = pd.DataFrame({"frame": lineage.frame, "label": lineage.label}, dtype=float)
     rows = nodes.merge(_table(folder).drop_duplicates(["frame", "label"]), how="left")
     columns = {name: rows[name].to_numpy() for name in (*PROBABILITIES, "input_label") if name in rows}

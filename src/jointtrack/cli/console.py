@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -61,6 +62,22 @@ def _exit_on_interrupt() -> Iterator[None]:
 
 
 @contextmanager
+def _quiet_log_writer() -> Iterator[None]:
+    """On a full disk, TensorBoard's thread prints a traceback before it hands the error to its caller."""
+    usual = threading.excepthook
+
+    def report_others(failure: threading.ExceptHookArgs) -> None:
+        if not type(failure.thread).__module__.startswith("tensorboard."):
+            usual(failure)
+
+    threading.excepthook = report_others
+    try:
+        yield
+    finally:
+        threading.excepthook = usual
+
+
+@contextmanager
 def console() -> Iterator[None]:
     """Show progress, and end with one line on bad input or Ctrl-C."""
     log, handler = logging.getLogger("jointtrack"), _Printer()
@@ -68,7 +85,7 @@ def console() -> Iterator[None]:
     log.addHandler(handler)
     log.propagate = False  # Hydra would print each line again
     try:
-        with exit_on_bad_input(), _exit_on_interrupt():
+        with exit_on_bad_input(), _exit_on_interrupt(), _quiet_log_writer():
             yield
     finally:
         log.removeHandler(handler)

@@ -22,7 +22,7 @@ def name_axes(shape: tuple[int, ...], found: str, axes: str | None, has_channels
         has_channels: Whether the user has chosen a channel.
         name: What to call the source in an error.
     """
-    if len(shape) < 2 or 0 in shape:
+    if len(shape) < 2 or not all(length > 0 and length % 1 == 0 for length in shape):
         raise InputError(f"{name} has shape {shape} and holds no image. Give frames of (z,) y, x.")
     letters = _name_planes(found, shape) if axes is None else _check(axes, shape, name)
     letters = "".join(SINGLE if n == 1 and a not in "YX" else a for a, n in zip(letters, shape, strict=True))
@@ -97,7 +97,7 @@ def _guess(letters: str, shape: tuple[int, ...], has_channels: bool) -> str | No
             letters = letters.replace(UNKNOWN, "C" if short or "Z" in letters else "Z", 1)
     letters = letters.replace(SAMPLES, "C")
     named = letters.replace(SINGLE, "")
-    known = set(named) <= set("TZCYX") and len(set(named)) == len(named)
+    known = set("YX") <= set(named) <= set("TZCYX") and len(set(named)) == len(named)
     # Converters often declare time as z, so a lone volume may well be a movie.
     lone_volume = "Z" in letters and "T" not in letters
     return letters if known and not lone_volume else None

@@ -40,7 +40,8 @@ def read_truth(path: str | Path) -> Truth:
         raise InputError(f"{path} has no TRA/man_track.txt. Give a truth folder such as 01_GT.")
     files = _all_frames(tracking, "man_track")
     lineage = read_tracks(tracking / "man_track.txt", len(files))
-    markers = LazyFrames(range(len(files)), partial(_read_frame, files))
+    shape = read_image(files[0]).shape
+    markers = LazyFrames(range(len(files)), partial(_read_markers, files, shape, np.unique(lineage.label)))
     folder = tracking.parent
     silver = folder.parent / f"{folder.name.removesuffix('_GT')}_ST"
     return Truth(lineage, markers, _outlines(folder / "SEG", files), _outlines(silver / "SEG", files))
@@ -140,8 +141,14 @@ def _all_frames(folder: Path, prefix: str) -> list[Path]:
     return [files[frame,] for frame in range(len(files))]
 
 
-def _read_frame(files: list[Path], frame: int) -> np.ndarray:
-    return read_image(files[frame])
+def _read_markers(files: list[Path], shape: tuple[int, ...], listed: np.ndarray, frame: int) -> np.ndarray:
+    """A track file that was cut short lacks the highest labels."""
+    file, image = files[frame], read_image(files[frame])
+    if image.shape != shape:
+        raise InputError(f"{file} has shape {image.shape}, but {files[0].name} has {shape}. Correct it.")
+    if (highest := image.max()) and highest not in listed:
+        raise InputError(f"{file} has the label {highest}, which man_track.txt lacks. Copy that again.")
+    return image
 
 
 def _outlines(folder: Path, markers: list[Path]) -> LazyFrames:

@@ -24,7 +24,7 @@ FILE_BROWSER_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
 
 def check_output(path: str | Path, overwrite: bool, for_model: bool = False) -> None:
     """Raise now if a result could not be put at `path` later. Changes nothing."""
-    with _explained(path):
+    with writing(path):
         folder = _resolve(path)
         _check_replaceable(folder, overwrite, for_model)
         _check_partial(_partial(folder))
@@ -42,25 +42,23 @@ def growing(path: str | Path, overwrite: bool, for_model: bool = False) -> Itera
     check_output(path, overwrite, for_model)
     folder = _resolve(path)
     partial = _partial(folder)
-    with _explained(path):
+    with writing(path):
         if partial.exists():
             _discard(partial)
         partial.mkdir(parents=True)
     try:
-        with (partial / MARKER).open("w") as marker:
+        with writing(path), (partial / MARKER).open("w") as marker:
             _lock(marker)
             yield partial
-        # Files may have been added since the record was written.
-        write_run(partial, _read_run(partial) or {})
-    except BaseException as error:
+            # Files may have been added since the record was written.
+            write_run(partial, _read_run(partial) or {})
+    except BaseException:
         with suppress(OSError):
             _discard(partial)
-        if isinstance(error, OSError):
-            raise unwritten(path, error) from error
         raise
     (partial / MARKER).unlink()
     try:
-        with _explained(path):
+        with writing(path):
             _check_replaceable(folder, overwrite, for_model)
             _put_in_place(partial, folder)
     except InputError as error:
@@ -73,7 +71,7 @@ def write_file(path: str | Path, contents: bytes) -> None:
     if file.exists() and not file.is_file():
         raise InputError(f"{path} is not a file. Give a file's name.")
     partial = file.with_name(f"{file.name}.partial-{os.getpid()}")
-    with _explained(path):
+    with writing(path):
         try:
             partial.write_bytes(contents)
             partial.replace(file)
@@ -115,19 +113,17 @@ def check_result(folder: Path) -> None:
         raise InputError(f"{folder} has format {record['format']}. Upgrade jointtrack to open it.")
 
 
-def unwritten(path: str | Path, error: OSError) -> InputError:
-    # NumPy reports a short write with no number.
-    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
-    cure = "Make room on its disk, or choose" if is_full else "Choose"
-    return InputError(f"{path} cannot be written: {error.strerror or error}. {cure} another output.")
-
-
 @contextmanager
-def _explained(path: str | Path) -> Iterator[None]:
+def writing(path: str | Path) -> Iterator[None]:
+    """Name the path in an error, which that of a full disk does not."""
     try:
         yield
     except OSError as error:
-        raise unwritten(path, error) from error
+        # NumPy reports a short write with no number.
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
+        cure = "Make room on its disk, or choose" if is_full else "Choose"
+        cause = error.strerror or error
+        raise InputError(f"{path} cannot be written: {cause}. {cure} another output.") from error
 
 
 def _resolve(path: str | Path) -> Path:

@@ -36,11 +36,13 @@ def read_isbi(path: Path) -> pd.DataFrame:
             for point in particle.iter("detection")
         ]
         types = {"track_id": int, "frame": int, "z": float, "y": float, "x": float}
+        if not all(0 <= row[1] < 2**31 for row in rows):
+            raise ValueError("t is no frame number")
         return pd.DataFrame(rows, columns=list(types)).astype(types)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Give a file of tracks.") from error
     except (ElementTree.ParseError, StopIteration, KeyError, ValueError) as error:
         raise InputError(
             f"{path} is not a whole file of the 2012 particle challenge. "
-            "Give XML with TrackContestISBI2012/particle/detection, and t, x and y for each."
+            "Give XML with TrackContestISBI2012/particle/detection, and t from 0, x and y for each."
         ) from error

@@ -1,6 +1,5 @@
 """What someone marks in ten minutes: strokes for the pixel forest, and examples for the object forests."""
 
-import csv
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.io.movie import read_movie
+from jointtrack.io.sheet import read_sheet, refuse_thousands
 
 BACKGROUND, CELL = 1, 2  # the values of strokes; 0 is unpainted
 _ANSWERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -53,28 +53,10 @@ def read_strokes(
     return {t: image.astype(np.uint8) for t, image in strokes.items()}
 
 
-def _table(path: Path) -> pd.DataFrame:
-    try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-        lines = [line for line in text.splitlines() if line.strip() and not line.startswith("sep=")]
-        header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
-    except OSError as error:
-        raise InputError(f"The examples {path} cannot be read: {error.strerror}. Give a CSV file.") from error
-    except (IndexError, csv.Error) as error:
-        raise InputError(f"{path} is not a table. Give a CSV file with a header row.") from error
-    if long := [number for number, row in enumerate(rows, 1) if any(row[len(header) :])]:
-        raise InputError(
-            f"Row {long[0]} of {path} has more values than the header has names. "
-            "Correct it, and put nothing above the header."
-        )
-    return pd.DataFrame([(row + [""] * len(header))[: len(header)] for row in rows], columns=header)
-
-
 def read_examples(source: Any, movie: Movie, max_count: int) -> pd.DataFrame:
     """Points with the columns frame, [z], y, x, count and divides. NaN is an answer that was not given."""
     is_table = isinstance(source, pd.DataFrame)
-    name, table = ("the examples", source) if is_table else (source, _table(Path(source).expanduser()))
+    name, table = ("the examples", source) if is_table else (source, read_sheet(Path(source).expanduser()))
     table = table.rename(columns=lambda column: str(column).strip().lower())
     place = ["frame", *"zyx"[-len(movie.shape) :]]
     highest = dict(zip(place, np.subtract(movie.frames.shape, 1), strict=True))
@@ -86,6 +68,8 @@ def read_examples(source: Any, movie: Movie, max_count: int) -> pd.DataFrame:
             f"Give {', '.join(place)}, and count or divides, once each."
         )
     text = table[known].reindex(columns=list(highest)).astype("string").fillna("").reset_index(drop=True)
+    for _, cells in text.astype(object).items():
+        refuse_thousands(cells, name)
     text = text.apply(lambda column: column.str.strip().str.lower().str.replace(",", "."))
     text = text[(text != "").any(axis=1)]
     numbers = text.replace(_ANSWERS).apply(pd.to_numeric, errors="coerce").astype(float)

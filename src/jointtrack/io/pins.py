@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jointtrack.core.errors import InputError
-from jointtrack.io.sheet import numbers, read_sheet
+from jointtrack.io.sheet import numbers, read_sheet, refuse_thousands
 
 PINS = "pins.csv"
 KINDS = ("link", "no_link", "cell", "no_cell", "count")
@@ -65,6 +65,7 @@ def read_pins(source: Any, shape: tuple[int, ...]) -> pd.DataFrame:
     refuse(~kind.isin(KINDS), "kind", f"Choose from {', '.join(KINDS)}")
     is_pair, pins = kind.isin(KINDS[:2]), pd.DataFrame({"kind": kind})
     for column, most in limits.items():
+        refuse_thousands(text[column].astype(object), name)
         value, is_given = numbers(text[column].astype(object)), text[column] != ""
         is_used = kind == "count" if column == "count" else is_pair | (not column.endswith("2"))
         refuse(is_given & ~is_used, column, "This kind of pin has none: leave it empty, or change the kind")

@@ -12,10 +12,12 @@ import pandas as pd
 from jointtrack.core.errors import InputError
 from jointtrack.io.calibration import MICROMETRES
 from jointtrack.io.movie import TABLES
-from jointtrack.io.sheet import numbers, read_sheet, typed
+from jointtrack.io.sheet import numbers, read_sheet, refuse_thousands, typed
 
 _WITH_UNIT = re.compile(r"(.*?)\s*[\[(](.*)[\])]")
 _PIXELS = ("px", "pixel", "pixels", "")
+_SUMMARY = re.compile(r"(grand )?total|sum|mean|average|median|max", re.IGNORECASE)
+_OF_THUNDERSTORM = {"sigma", "sigma1", "uncertainty", "uncertainty_xy"}
 _LAST_FRAME = 2**31
 
 
@@ -96,7 +98,8 @@ def read_points(source: str | os.PathLike | pd.DataFrame) -> PointTable:
     for label in reversed(sheet.columns):
         text = "" if str(label).startswith("Unnamed: ") else str(label).strip()
         stem, unit = found.groups() if (found := _WITH_UNIT.fullmatch(text)) else (text, None)
-        labels[stem.lower()], units[stem.lower()] = label, unit
+        stem = stem.lower().replace("position ", "position_")
+        labels[stem], units[stem] = label, unit
     dialect = _dialect(labels, name)
     time, *space = (column for column in dialect.columns if column and column in labels)
     if sheet.columns[sheet.columns.duplicated()].isin([labels[column] for column in (time, *space)]).any():
@@ -111,6 +114,7 @@ def read_points(source: str | os.PathLike | pd.DataFrame) -> PointTable:
         sheet = sheet.iloc[headers:]
     if sheet.empty:
         raise InputError(f"{name} holds no points. Give a table with a row for each.")
+    _refuse_summary(sheet, name)
     frame = _frames(_finite(sheet, labels[time], name), name)
     position = np.column_stack([_finite(sheet, labels[column], name) for column in space])
     slices = space[0] == "slice" and np.ptp(position[:, 0]) > 0
@@ -130,19 +134,32 @@ def read_points(source: str | os.PathLike | pd.DataFrame) -> PointTable:
 
 def _dialect(labels: dict[str, Any], name: str) -> Dialect:
     # ImageJ and pandas both write row numbers under an empty name, but only ImageJ writes capitals.
-    is_imagej = str(labels.get("xm", labels.get("x", ""))).strip() in ("X", "XM") and "z" not in labels
+    has_capitals = str(labels.get("xm", labels.get("x", ""))).strip() in ("X", "XM")
+    is_imagej = (has_capitals or not {"frame", "t"} & set(labels)) and "z" not in labels
     if "" in labels and next(reversed(labels)) != "":  # row numbers come first
         labels = {stem: label for stem, label in labels.items() if stem}
-    is_thunderstorm = str(labels.get("x")).strip().startswith("x [")
+    x_label = str(labels.get("x")).strip()
+    is_thunderstorm = x_label.startswith(("x [", "X [") if _OF_THUNDERSTORM & set(labels) else "x [")
     for dialect in [*_IMAGEJ * is_imagej, *[_THUNDERSTORM] * is_thunderstorm, *_DIALECTS]:
         time, _, y, x = dialect.columns
         if {time, y, x, *dialect.sign} <= set(labels):
             return dialect
     found = ", ".join(str(label) for label in reversed(labels.values()))[:200]
-    raise InputError(f"{name} has the columns {found}. Name them frame, y, x, and z if there is one.")
+    raise InputError(
+        f"{name} has the columns {found}. In its first row, name them frame, y, x, and z if there is one."
+    )
+
+
+def _refuse_summary(sheet: pd.DataFrame, name: str) -> None:
+    """A spreadsheet's total, or the rows that ImageJ's Summarize adds, would pass for points."""
+    for _, column in sheet.items():
+        last = str(column.iloc[-1]).strip(" :")
+        if _SUMMARY.fullmatch(last) and len(column) > 1 and not column.iloc[:-1].eq(column.iloc[-1]).any():
+            raise InputError(f"{name} ends with the row '{last}'. Remove the rows that are no points.")
 
 
 def _finite(sheet: pd.DataFrame, label: Any, name: str) -> np.ndarray:
+    refuse_thousands(sheet[label], name)
     values = numbers(sheet[label]).to_numpy()
     if len(bad := np.flatnonzero(~(np.abs(values) < 1e12))):
         raise InputError(

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import warnings
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pandas as pd
 from jointtrack.core.errors import InputError
 
 _FORMULA = r"\s*[=+\-@]"
+_GROUPED = re.compile(r"\s*(\d{0,3}|[1-9]\d?[.,]\d{3})\s*")  # whole numbers, if the mark groups thousands
 
 
 def read_sheet(path: Path) -> pd.DataFrame:
@@ -17,11 +19,11 @@ def read_sheet(path: Path) -> pd.DataFrame:
     try:
         raw = path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Give a table of points.") from error
+        raise InputError(f"{path} cannot be read: {error.strerror}. Give a CSV file.") from error
     try:
         text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+        text = raw.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
     if "\0" in text or not (text := text.lstrip("\r\n")).strip():
         raise InputError(f"{path} is not a table in text. Export it as CSV, with a header row.")
     if text.startswith("sep="):  # a hint for Excel
@@ -40,8 +42,21 @@ def read_sheet(path: Path) -> pd.DataFrame:
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning, pd.errors.EmptyDataError) as error:
         cause = " ".join(str(error).split())
-        raise InputError(f"{path} is not a regular table ({cause}). Export it as CSV again.") from error
+        if "Expected" in cause or "Length of header" in cause:
+            cause = " ".join(["more values than the header has names", *re.findall(r"in line \d+", cause)])
+        raise InputError(
+            f"{path} is not a regular table ({cause}). Save it as CSV, with the header first."
+        ) from error
     return sheet[(sheet.to_numpy() != "").any(axis=1)]
+
+
+def uncut(path: Path) -> Path:
+    """One of a result's own tables, if it ends as they do."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        if file.read() != b"\n":
+            raise InputError(f"{path} ends within a row. Copy it again, or track the movie again.")
+    return path
 
 
 def numbers(column: pd.Series) -> pd.Series:
@@ -51,6 +66,19 @@ def numbers(column: pd.Series) -> pd.Series:
     except (TypeError, ValueError):
         return pd.to_numeric(column.astype(str).str.strip().str.replace(",", "."), errors="coerce").astype(
             float
+        )
+
+
+def refuse_thousands(column: pd.Series, name: object) -> None:
+    """Among 40 and 870, 1,200 is hardly a fraction. Beside 4 or 3.5 it is."""
+    cells = column.drop_duplicates()
+    if cells.dtype.kind != "O" or not all(isinstance(c, str) and _GROUPED.fullmatch(c) for c in cells):
+        return
+    values, is_marked = numbers(cells), cells.str.contains("[.,]").astype(bool)
+    if values[~is_marked].max() > max(values[is_marked].max(), 9):
+        raise InputError(
+            f"In {name}, {column.name} is {cells[is_marked].iloc[0]!r} among whole numbers, which may be "
+            "read in two ways. Save it without thousands separators, or give the others decimals too."
         )
 
 

@@ -16,6 +16,7 @@ from jointtrack.io.calibration import Calibration
 
 MOST_PLANES = 10**7
 MOST_PLANE_PIXELS = 2**31
+MOST_PIXELS = 2**40
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 
 
@@ -62,10 +63,11 @@ def distinct_names(names: Sequence[str | None], prefix: str) -> list[str]:
 
 
 def check_size(planes: int, plane_pixels: int, name: object) -> None:
-    if planes > MOST_PLANES or plane_pixels > MOST_PLANE_PIXELS:
+    if planes > MOST_PLANES or plane_pixels > MOST_PLANE_PIXELS or planes * plane_pixels > MOST_PIXELS:
         raise InputError(
             f"{name} claims {planes:,} planes of {plane_pixels:,} pixels. The limits are {MOST_PLANES:,} "
-            f"planes and {MOST_PLANE_PIXELS:,} pixels. If the file is not damaged, export a part of it."
+            f"planes, {MOST_PLANE_PIXELS:,} pixels in each and {MOST_PIXELS:,} in all. If the file is not "
+            "damaged, export a part of it."
         )
 
 

@@ -16,6 +16,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.groups import mean_within
 from jointtrack.io.ctc import read_result
 from jointtrack.io.folder import RECORD, check_result
+from jointtrack.io.sheet import uncut
 
 
 def read_measured(result: Any, wanted: Collection[str]) -> Measured:
@@ -23,10 +24,14 @@ def read_measured(result: Any, wanted: Collection[str]) -> Measured:
         return _reduced(result.table, result.frame_summary, result.track_summary)
     check_result(result)
     try:
-        table = pd.read_csv(result / "tracks.csv", low_memory=False)
+        table = pd.read_csv(uncut(result / "tracks.csv"), low_memory=False)
         if not (result / "frame_summary.csv").exists():
             return _reduced(*_completed(result, table, "elongation" in wanted))
-        return _reduced(table, *(pd.read_csv(result / f"{of}_summary.csv") for of in ("frame", "track")))
+        return _reduced(
+            table, *(pd.read_csv(uncut(result / f"{of}_summary.csv")) for of in ("frame", "track"))
+        )
+    except InputError:
+        raise
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"{result} is not a result as jointtrack writes it ({type(error).__name__}: {error}). "

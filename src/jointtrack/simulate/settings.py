@@ -105,10 +105,12 @@ _LIMITS = {
     **dict.fromkeys(("mitotic_size", "daughter_size"), (0.2, 1.5)),
     **dict.fromkeys(("mitotic_aspect", "mitotic_brightness", "parting"), (0.2, 5)),
     **dict.fromkeys(("contrast", "background"), (0, 65535)),
-    "frames": (1, math.inf),
-    "diameter": (4, math.inf),
+    "frames": (1, 100_000),
+    "cells": (0, 1_000_000),
+    "blur": (0, 100),
+    "diameter": (4, 1000),
     "z_step": (0.1, math.inf),
-    "shape": (4, math.inf),
+    "shape": (4, 16_384),
 }
 _WHOLE = ("frames", "cells", "shape", "seed")
 

@@ -56,7 +56,7 @@ def new_detector(wanted: DetectorTrainingSettings, ndim: int, diameter: float) -
         return build_detector(replace(settings, leeway=wanted.leeway, flatten=wanted.flatten))
     except InputError:
         raise
-    except (TypeError, ValueError) as error:
+    except (IndexError, TypeError, ValueError) as error:
         raise InputError(f"detector.options do not suit the network {wanted.network}: {error}.") from error
 
 

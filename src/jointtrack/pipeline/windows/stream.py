@@ -16,6 +16,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.progress import progress
 from jointtrack.detect.maps import Maps
+from jointtrack.io.folder import writing
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.tracking import Tracking
 from jointtrack.pipeline.windows.joining import Solved, joined
@@ -73,11 +74,12 @@ class Stream:
         with stage("measure"):
             state: Any = tracked.state()
             light = mean_intensities(state.cells.objects, np.arange(len(state.cells)) + 1, movie, {})
-        with stage("write"):
+        with stage("write"), writing(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
-            unfinished = Path(tempfile.mkdtemp(dir=folder.parent))
-            Solved(replace(state.cells, light=light), state.solver, tracked.samples()).save(unfinished)
-            unfinished.rename(folder)
+            with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as scratch:
+                unfinished = Path(scratch, folder.name)
+                Solved(replace(state.cells, light=light), state.solver, tracked.samples()).save(unfinished)
+                unfinished.rename(folder)
 
     def _maps(self, movie: Movie, start: int, following: int) -> Maps:
         """The network sees each frame once."""
