@@ -1,4 +1,5 @@
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,26 @@ def test_the_readmes_figures_are_those_of_the_benchmarks():
         for figure, value in zip(figures, measured, strict=True):
             last_digit = 10.0 ** -len(figure.partition(".")[2])
             assert float(figure) == pytest.approx(float(value), abs=0.6 * last_digit)
+
+
+def test_source_files_that_are_named_exist(page):
+    for name in re.findall(r"`(\w+/[\w/]*\w\.(?:py|yaml))`", text_of(page)):
+        assert (ROOT / name).exists() or (ROOT / "src/jointtrack" / name).exists(), name
+
+
+@cache
+def nested_options():
+    """Of every file in conf/, with its group in front and without."""
+
+    def keys(section):
+        for key, value in section.items() if isinstance(section, dict) else []:
+            yield from [key, *(f"{key}.{inner}" for inner in keys(value))]
+
+    files = {file: yaml.safe_load(file.read_text(encoding="utf-8")) for file in ROOT.glob("conf/*/*.yaml")}
+    configs = [*files.values(), *({file.parent.name: config} for file, config in files.items())]
+    return {key for config in configs for key in keys(config)}
+
+
+def test_nested_options_that_are_named_exist(page):
+    named = re.findall(r"`((?:data|detector|learner|shape|tracker|trainer)\.[a-z_.]+)[`=]", text_of(page))
+    assert set(named) <= nested_options()

@@ -42,6 +42,9 @@ class Session:
         result: The folder's, with these pins.
     """
 
+    pins: pd.DataFrame
+    result: Any
+
     def __init__(self, folder: Path) -> None:
         self.pin_file = folder.with_name(f"{folder.name}.pins.csv")
         self.output = folder.with_name(f"{folder.name}-corrected")
