@@ -148,7 +148,7 @@ def test_a_volume_with_thick_slices_is_learned(tmp_path):
     write_sequence(tmp_path, "01", *simulate("cells3d", seed=0))
     movie, truth = simulate("cells3d", seed=1)
     options = {"data.pixel_size": list(movie.pixel_size), "detector.options.widths": [8, 16], **QUICK}
-    model = jointtrack.train(tmp_path, steps=120, **options)
+    model = jointtrack.train(tmp_path, steps=200, **options)
     result = jointtrack.track(movie, model, truth=truth)
     assert result.scores["TRA"] > 0.85 and np.isfinite(result.table["z"]).all()
 

@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 
 _UNLABELLED_WEIGHT = 0.1  # so that a cell looks like one if a tenth of its kind are outlined
 _FIRST_LOOK, _REST = 0.25, 0.85  # shares of the budget
+_BRIEF = 100  # steps; after more, a trained network has learned by heart which cells are outlined
 _GENTLE = 0.25  # of the learning rate
+_BRIGHT = 0.8  # of the outlined pixels, above their frame's median
 _NEARLY_ALL = 0.85  # of the found cells' pixels; with more of them outlined, a frame counts as complete
 
 
@@ -71,14 +73,20 @@ def learn_from_labels(run: Run, budget: Budget, recorder: Recorder) -> Model:
     suits = run.settings.init or model.detector.settings.ndim == len(sequence.movie.shape)
     model.detector = prepare_detector(run, model.detector if suits else None)
     model.to(run.device)
+    first = run
     if suits:  # what the network knows must survive so few examples
         wanted = replace(run.settings.detector, lr=_GENTLE * run.settings.detector.lr)
         run = replace(run, settings=replace(run.settings, detector=wanted))
+    if run.settings.init or _are_bright(sequence):
+        first = run
+    else:
+        model.detector.settings = replace(model.detector.settings, flatten=False)
     with recorder.stage("detector"):
-        doubting = replace(run, sequences=[replace(sequence, background=_UNLABELLED_WEIGHT)])
-        steps = train_detector(
-            model.detector, doubting, budget.share(_FIRST_LOOK, math.ceil(_FIRST_LOOK * (budget.steps or 0)))
-        )
+        doubting = replace(first, sequences=[replace(sequence, background=_UNLABELLED_WEIGHT)])
+        look = budget.share(_FIRST_LOOK, math.ceil(_FIRST_LOOK * (budget.steps or 0)))
+        if suits:
+            look = replace(look, steps=min(look.steps or _BRIEF, _BRIEF))
+        steps = train_detector(model.detector, doubting, look)
         marked = replace(run, sequences=[_with_unlabelled_cells(model, sequence, run)])
         rest = budget.share(_REST, (budget.steps or 0) - steps)
         model.record = {
@@ -100,6 +108,13 @@ def learn_from_labels(run: Run, budget: Budget, recorder: Recorder) -> Model:
                 model, [Window(sequence, r, model.detector.maps(sequence.movie, r)) for r in runs], run
             )
     return model
+
+
+def _are_bright(sequence: Annotated) -> bool:
+    """Of other cells the bundled network knows little, and its way of taking off uneven light spoils them."""
+    frames = {t: sequence.movie.frames[t] for t in sequence.outlined_frames}
+    above = [frame[sequence.outlines(t) > 0] > np.median(frame) for t, frame in frames.items()]
+    return bool(np.concatenate(above).mean() > _BRIGHT)
 
 
 def _with_unlabelled_cells(model: Model, sequence: Annotated, run: Run) -> Annotated:
