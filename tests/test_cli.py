@@ -25,6 +25,8 @@ def prepared(data, tmp_path_factory):
     root = tmp_path_factory.mktemp("prepared") / "here"
     shutil.copytree(data, root)
     (root / "junk.tif").write_text("not an image")
+    (root / "notes").mkdir()
+    (root / "notes/scores.csv").write_text("the user's own")
     (root / "cut.tif").write_bytes((root / "movie.tif").read_bytes()[:30_000])
     command.main(["track", str(root / "movie.tif"), "-o", str(root / "earlier")])
     command.main(["simulate", "cells", "frames=2", "shape=[48,48]", "cells=2", "-o", str(root / "sim")])
@@ -284,6 +286,7 @@ MISTAKES = [
     *for_both("truth=gone", "gone"),
     *for_both("truth=sim/01_GT", "truth of this movie"),
     *for_both("masks=junk.tif", "junk.tif"),
+    *for_both("masks=sim/01_GT/TRA", "masks of this movie, not sim/01_GT/TRA"),
     *for_both("foo=1", "Unknown option foo"),
     *for_both("+foo=1", "Unknown option foo"),
     *for_both("tracker.foo=1", "Unknown option tracker.foo"),
@@ -312,6 +315,7 @@ MISTAKES = [
     ("track.py input=sim/01 output=sim overwrite=true", "would be lost"),
     ("track.py -m input=movie.tif output=earlier seed=0,1", "error: earlier holds the result"),
     ("track.py -m input=movie.tif output=2024_01_05 seed=0,1", "output must be text"),
+    ("track.py -m input=movie.tif output=notes seed=0,1", "scores.csv that a sweep would replace"),
     ("train.py data.root=.", "output is not set"),
     ("train.py data.root=gone output=new", "gone"),
     ("train.py experiment=foo output=new", "experiment=foo is unknown"),

@@ -1,5 +1,6 @@
 """Files that are damaged or hostile, a full disk, and runs that are stopped."""
 
+import asyncio
 import json
 import os
 import pickle
@@ -258,6 +259,12 @@ def huge_labels():
     zarr.create_array("plate/a/ctc/labels.zarr", shape=(14, 10**6, 10**6), dtype="uint32")
 
 
+def huge_plane_count():
+    tifffile.imwrite("listed.tif", np.zeros((5, 9, 9), np.uint8), ome=True)
+    described = tifffile.tiffcomment("listed.tif")
+    tifffile.tiffcomment("listed.tif", described.replace('PlaneCount="5"', 'PlaneCount="900000000"'))
+
+
 def huge_marker():
     tifffile.imwrite("01_GT/TRA/man_track003.tif", np.zeros((96, 96), np.uint16), metadata=None)
     with tifffile.TiffFile("01_GT/TRA/man_track003.tif", mode="r+") as file:
@@ -283,6 +290,11 @@ def huge_marker():
             lambda: zarr.create_array("long.zarr", shape=(10**6, 40_000, 40_000), dtype="uint16"),
             "track long.zarr -o new",
         ),
+        (
+            lambda: zarr.create_array("fine.zarr", shape=(6, 9000, 9000), chunks=(1, 1, 1), dtype="uint8"),
+            "track fine.zarr -o new",
+        ),
+        (huge_plane_count, "track listed.tif -o new"),
     ],
 )
 def test_impossible_size_is_refused_under_a_memory_cap(make, line, here, refusal):
@@ -422,6 +434,19 @@ def test_ctrl_c_gets_one_line_and_changes_nothing(
     assert snapshot(here) == before and not list(here.parent.glob("new*"))
 
 
+def test_ctrl_c_while_zarr_writes_in_its_thread_leaves_nothing(tmp_path):
+    async def late(file):
+        await asyncio.sleep(0.1)
+        file.parent.mkdir(parents=True, exist_ok=True)
+
+    with pytest.raises(KeyboardInterrupt), growing(tmp_path / "out", False) as partial:
+        pending = asyncio.run_coroutine_threadsafe(late(partial / "a.zarr/0"), zarr.core.sync._get_loop())
+        raise KeyboardInterrupt
+    pending.result()
+
+    assert not list(tmp_path.iterdir())
+
+
 def write(folder, text):
     with growing(folder, True) as partial:
         (partial / "ctc").mkdir()
@@ -475,12 +500,15 @@ def test_kill_at_any_moment_leaves_one_whole_result_and_no_mixed_one(
 # Starting
 
 
-@pytest.mark.parametrize("words", [["--help"], ["track", "--help"], ["track"]])
+@pytest.mark.parametrize("words", ["--help", "track --help", "track"])
 def test_import_help_and_usage_need_only_the_standard_library(words):
-    """With -S there is no other."""
-    code = "from jointtrack.cli.command import main; main()"
-    path = {"PYTHONPATH": str(Path(jointtrack.__file__).parents[1])}
+    code = (
+        "import atexit, sys; before = set(sys.modules);"
+        "atexit.register(lambda: print(*set(sys.modules) - before));"
+        "from jointtrack.cli.command import main; main()"
+    )
 
-    done = subprocess.run([sys.executable, "-Sc", code, *words], capture_output=True, text=True, env=path)
+    done = subprocess.run([sys.executable, "-c", code, *words.split()], capture_output=True, text=True)
 
-    assert (done.stdout + done.stderr).startswith(("usage: jointtrack", "error: the following arguments"))
+    imported = {name.partition(".")[0] for name in done.stdout.splitlines()[-1].split()}
+    assert imported - sys.stdlib_module_names == {"jointtrack"}

@@ -80,7 +80,7 @@ def open_inputs(options: Options) -> list[LazyMovie]:
         opened[0].tracked_channels()
     if options.masks is not None:
         opened.append(open_masks(options.masks, options.axes, options.position))
-        _check_pair(opened[0].shape, opened[-1].shape)
+        _check_pair(opened[0].shape, opened[-1].shape, options)
     if opened:
         _check_fit(options, opened[0].shape[1:])
     table = options.input if is_table(options.input) else None
@@ -97,7 +97,7 @@ def _movie_options(options: Options) -> tuple[Any, ...]:
 def _read_masks(masks: Any, movie: Movie | None, options: Options, lazily: bool) -> Movie:
     """With the calibration of the options or the movie, or else their own."""
     labels = read_masks(masks, options.axes, options.position, options.foreground, lazily)
-    _check_pair((movie or labels).frames.shape, labels.frames.shape)
+    _check_pair((movie or labels).frames.shape, labels.frames.shape, options)
     _check_fit(options, labels.shape)
     calibrated = movie or open_movie(labels, None, None, options.pixel_size, options.frame_interval)
     return replace(
@@ -107,10 +107,11 @@ def _read_masks(masks: Any, movie: Movie | None, options: Options, lazily: bool)
     )
 
 
-def _check_pair(movie: tuple[int, ...], masks: tuple[int, ...]) -> None:
+def _check_pair(movie: tuple[int, ...], masks: tuple[int, ...], options: Options) -> None:
     if movie != masks:
+        wrong = f", not {options.masks}" if options.masks else ""
         raise InputError(
-            f"The masks have shape {masks}, but the movie has {movie}. Give the masks of this movie."
+            f"The masks have shape {masks}, but the movie has {movie}. Give the masks of this movie{wrong}."
         )
 
 

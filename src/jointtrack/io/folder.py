@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from jointtrack.core.errors import InputError
+from jointtrack.io.stores import await_writes
 
 FORMAT = 1
 RECORD, MODEL = "run.json", "model.pt"
@@ -53,6 +54,7 @@ def growing(path: str | Path, overwrite: bool, for_model: bool = False) -> Itera
             # Files may have been added since the record was written.
             write_run(partial, _read_run(partial) or {})
     except BaseException:
+        await_writes()
         with suppress(OSError):
             _discard(partial)
         raise

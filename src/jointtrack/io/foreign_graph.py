@@ -15,7 +15,7 @@ from jointtrack.io.folder import refuse_unfinished
 from jointtrack.io.masks import read_masks
 from jointtrack.io.movie import read_movie
 from jointtrack.io.source import check_memory
-from jointtrack.io.stores import is_zarr, opened_store
+from jointtrack.io.stores import is_zarr, opened_store, readable
 
 _FRAME = ("frame", "t", "time", "timepoint")
 _VECTOR = ("pos", "position", "coords", "centroid")
@@ -63,6 +63,7 @@ def read_graph(
         for _, member in root.members(max_depth=None):
             if hasattr(member, "shape"):
                 check_memory(member.shape, member.dtype, path)
+                readable(member, path)
         graph = read_to_memory(path)
         metadata, keep = graph["metadata"], _chosen(graph["node_props"], len(graph["node_ids"]))
         nodes = {name: part["values"][keep] for name, part in graph["node_props"].items()}

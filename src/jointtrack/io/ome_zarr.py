@@ -11,7 +11,7 @@ from jointtrack.core.errors import InputError
 from jointtrack.io.axes import UNKNOWN
 from jointtrack.io.calibration import MICROMETRES, SECONDS, Calibration, convert
 from jointtrack.io.source import Positions, Stored, named_positions
-from jointtrack.io.stores import opened_store
+from jointtrack.io.stores import opened_store, readable
 
 _LETTERS = {"time": "T", "channel": "C", **{name: name.upper() for name in "tczyx"}}
 
@@ -20,7 +20,7 @@ def open_zarr(path: Path, labels: bool) -> Positions:
     """With `labels`, an image that has a label image stands for that."""
     with opened_store(path) as root:
         if hasattr(root, "shape"):
-            return {"": lambda: Stored(root, UNKNOWN * root.ndim, files=[path])}
+            return {"": lambda: Stored(readable(root, path), UNKNOWN * root.ndim, files=[path])}
         images = _images(root)
     if not images:
         raise InputError(f"{path} holds no OME-Zarr image. Give an image, a plate or one array inside it.")
@@ -71,7 +71,7 @@ def _header(root: Path, group: Any, labels: bool) -> Stored:
     metadata = _metadata(group)
     image = metadata["multiscales"][0]
     finest = image["datasets"][0]
-    array = group[finest["path"]]
+    array = readable(group[finest["path"]], root)
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
     letters = "".join(
         _LETTERS.get(a.get("type", "")) or _LETTERS.get(a["name"].lower(), UNKNOWN) for a in axes

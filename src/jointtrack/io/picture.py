@@ -1,5 +1,6 @@
 """Everyday image files: PNG, JPEG, BMP and GIF."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ def read_picture(path: Path) -> tuple[np.ndarray, str]:
     from PIL import Image
 
     try:
-        pages = np.stack(list(imageio.imiter(path, plugin="pillow")))
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            pages = np.stack(list(imageio.imiter(path, plugin="pillow")))
     except MemoryError:
         raise
     except PermissionError as error:

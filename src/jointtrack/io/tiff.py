@@ -199,7 +199,11 @@ def _ome_images(file: tifffile.TiffFile) -> list[ElementTree.Element]:
     """Sizes are checked here, since tifffile lists every plane that the metadata claims."""
     images = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels") if file.ome_metadata else []
     sizes = [[int(pixels.get(f"Size{axis}", 1)) for axis in "TCZYX"] for pixels in images]
-    planes = sum(math.prod(size[:3]) for size in sizes)
+    listed = [data for pixels in images for data in pixels.findall("{*}TiffData")]
+    planes = max(
+        sum(math.prod(size[:3]) for size in sizes),
+        sum(int(data.get("PlaneCount", data.get("NumPlanes", 0))) for data in listed),
+    )
     check_size(planes, max((math.prod(size[3:]) for size in sizes), default=0), file.filehandle.path)
     return images
 
