@@ -74,7 +74,8 @@ def test_the_loss_differs_from_aogm_by_a_constant(solved, monkeypatch):
         tracked = label_tracks(Pieces(runs, tracker.candidates.launcher), solution, shape, 0, None)
         scores = score(tracked.masks, tracked.lineage, window.truth)
         assert scores["AOGM"] > 0
-        assert scores["AOGM_0"] + loss.table_energy(state) == pytest.approx(scores["AOGM"], abs=12)
+        # One cell may match on the working grid alone: a miss, a false cell and two edges.
+        assert scores["AOGM_0"] + loss.table_energy(state) == pytest.approx(scores["AOGM"], abs=14)
 
 
 def test_the_ideal_run_lowers_the_loss(solved):
