@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from jointtrack.api.conservation import train_on_marks
+
 FRAMES = np.arange(10)
 JUMP = np.outer(FRAMES > 4, [10, -30])  # further than to a neighbour; three cells go out of view
 
@@ -119,6 +121,14 @@ def test_bleaching_to_a_fifth(wandering, tracker):
     assert_right(replace(wandering(), light=tuple(np.geomspace(1, 0.2, 10))), tracker)
 
 
+def test_a_forest_that_saw_only_the_first_frame_copes_with_bleaching(wandering):
+    scene = replace(wandering(), light=tuple(np.geomspace(1, 0.2, 10)))
+    strokes = (1 + (scene.masks()[0] > 0)) * (np.arange(120) % 4 == 0)
+    model = train_on_marks(wandering().nuclei(), {0: strokes}, data={"cell_diameter": 14})
+
+    assert_right(scene, "conservation-pixels", model=model)
+
+
 def test_a_time_step_three_times_coarser(wandering, tracker):
     scene = wandering(frames=18, step=1.7, shape=(140, 140)).without("frame % 3 > 0")
     scene = replace(scene, rows=scene.rows.assign(frame=scene.rows["frame"] // 3), frames=6)
@@ -145,6 +155,18 @@ def test_only_a_real_division_is_one_beside_cells_that_are_split_for_a_frame_or_
         scene = scene.plus(track, FRAMES[5:], y, x + side * (7 + FRAMES[:5]), 5.3, mother=5)
 
     assert_right(scene, cell_tracker)
+
+
+@only("joint-masks", "conservation-masks")
+def test_two_cells_that_share_a_label_for_a_frame_do_not_divide(wandering, tracker):
+    scene = wandering([(30, 30), (30, 45), (70, 60), (80, 20)], step=0.2)
+    masks = scene.masks()
+    masks[4, :50] = masks[4, :50].max() * (masks[4, :50] > 0)
+
+    table = scene.tracked(tracker, masks=masks).table
+
+    assert not table["parent_id"].any()
+    assert (table.query("frame != 4").groupby("track_id")["x"].std() < 1).all()
 
 
 def test_a_dying_cells_fragments_are_not_daughters(wandering, cell_tracker):

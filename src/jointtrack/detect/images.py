@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from jointtrack.detect.bleaching import bleaching_gains
+
 BRIGHTNESS_LEVELS = 32  # for each e-fold
 _SAMPLE_SIZE = 1_000_000
 _BLOCKS, _DEGREE = 24, 4  # along each axis, of the fit to uneven light
@@ -57,7 +59,7 @@ def shading(frames: np.ndarray) -> np.ndarray:
 class Brightness:
     """Shifts each frame's median to 0, and scales the movie so that its brightest details lie near 1.
 
-    Scale and shading are judged from the `typical` frames, or else from all.
+    Scale, shading and bleaching are judged from the `typical` frames, or else from all.
     """
 
     def __init__(
@@ -86,12 +88,13 @@ class Brightness:
         striking = lasting[(lasting > 8 * noise) & usual[:, None]]
         top = np.quantile(deviation[usual], 0.999)
         self.spread = float(max(top, np.quantile(striking, 0.8) if len(striking) else 0) or 1)
+        self.gain = bleaching_gains(frames, judged)
 
     def frame(self, t: int, shape: tuple[int, ...], device: torch.device) -> Tensor:
         """Frame `t`, normalised, moved by `offset` and resampled to `shape`."""
         image = self.frames[t] if self.shading is None else self.frames[t] - self.shading
         pixels = torch.from_numpy(shifted(image, self.offset).astype(np.float32)).to(device)
-        return resize((pixels - float(self.median[t])) / self.spread, shape)
+        return resize((pixels - float(self.median[t])) / float(self.spread / self.gain[t]), shape)
 
 
 def compress(image: Tensor) -> Tensor:

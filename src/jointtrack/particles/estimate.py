@@ -17,6 +17,7 @@ from jointtrack.sampling.alignment import alignment
 from jointtrack.sampling.kernel import Launcher
 
 _CLEAR = 3.3  # a height that noise seldom reaches
+_PLAIN = 4.2  # and one that it hardly ever does
 _FAINTEST = 2.0  # spots below this brightness cannot be told from noise
 _WORTHWHILE = math.log(0.1)  # per footprint: with less evidence, a gap explains a frame as well as a peak
 _SAMPLE = 3000  # clear points that the estimate rests on
@@ -35,7 +36,7 @@ def worthwhile(points: Points, parameters: Parameters) -> np.ndarray:
 
 def field_offset(points: Points, launcher: Launcher) -> np.ndarray:
     """The `alignment` of each of the points' `times`."""
-    clear = points.select(_clear(points))
+    clear = points if points.height is None else points.select(np.flatnonzero(points.height > _PLAIN))
     return alignment(clear.rank, clear.position, len(points.times), 0, launcher)
 
 
