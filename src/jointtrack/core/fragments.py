@@ -131,7 +131,8 @@ class _Divisions:
 
     def swallowed(self) -> np.ndarray:
         """The neighbour that the mother has just taken in, and that comes out again; or -1."""
-        size, before, node, found = self.size, self.lineage.predecessor, self.mother, -1
+        size, before, node = self.size, self.lineage.predecessor, self.mother
+        found = np.full(len(node), -1)
         for _ in range(_BRIEF):
             lost, own = self._nearest(self.after[:-1] < 0, node, -1), before[node]
             grew = (own >= 0) & (lost >= 0) & (size[node] > size[own] + size[lost] / 2)
@@ -139,7 +140,7 @@ class _Divisions:
             are_back = _are_alike(parts, np.sort(size[self.daughters], axis=0)).all(axis=0)
             found = np.where(grew & are_back & (self.track[own] == self.track[self.mother]), lost, found)
             node = np.where(own >= 0, own, node)
-        return np.asarray(found)
+        return found
 
     def false_daughters(self, is_held: np.ndarray) -> np.ndarray:
         lost, are_held = self.swallowed(), is_held[self.daughters]
