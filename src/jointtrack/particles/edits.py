@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointtrack.particles.graph import AFTER, BEFORE, NONE, entry
-from jointtrack.sampling.kernel import inlined, jitable
+from jointtrack.sampling.kernel import inlined
 from jointtrack.sampling.random import uniform
 
 SITE_FRAMES = 64
@@ -81,7 +81,7 @@ def _toggle(s: State, port: int) -> float:
     return change + s.table[entry(node, node.port[BEFORE], node.port[AFTER])]
 
 
-@jitable
+@inlined
 def flip(s: State, w: Any, port: int) -> None:
     """Cut the port's link, or make it between two open ends. The port for none does nothing."""
     if s.ports[port].twin != NONE:
@@ -90,7 +90,7 @@ def flip(s: State, w: Any, port: int) -> None:
         w.length += 1
 
 
-@jitable
+@inlined
 def undo(s: State, w: Any, length: int) -> None:
     """Until the journal is that long."""
     while w.length > length:

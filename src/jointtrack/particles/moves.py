@@ -5,7 +5,7 @@ from typing import Any
 
 from jointtrack.particles.edits import State, draw, flip, in_site, is_free, neighbour, port_to, settle, undo
 from jointtrack.particles.graph import AFTER, NONE, entry_from
-from jointtrack.sampling.kernel import inlined, jitable
+from jointtrack.sampling.kernel import inlined
 
 
 @inlined
@@ -14,7 +14,7 @@ def _appeal(s: State, port: int) -> float:
     return math.sqrt(s.ports[port].chance) + 0.1
 
 
-@jitable
+@inlined
 def cut_swap(s: State, w: Any, anchor: int, side: int) -> None:
     """Give the anchor another neighbour. If a trajectory has that one, the two swap all that follows."""
     node = s.nodes[anchor]
@@ -60,7 +60,7 @@ def _pass_through(s: State, w: Any, port: int, side: int, rank: int, beyond: int
     return True
 
 
-@jitable
+@inlined
 def restricted_gibbs(s: State, w: Any, anchor: int, side: int) -> None:
     """Draw the position in one frame next to the anchor anew: any free point there, or none."""
     node = s.nodes[anchor]
@@ -99,7 +99,7 @@ def _promise(s: State, w: Any, node: Any, side: int, port: int) -> float:
     return math.exp(float(s.table[entry_from(node, side, port, node.port[1 - side])])) * s.ports[port].message
 
 
-@jitable
+@inlined
 def _prospects(s: State, w: Any, node: Any, side: int) -> float:
     total = 0.0
     for port in range(node.first[side], node.first[side + 1]):
@@ -107,7 +107,7 @@ def _prospects(s: State, w: Any, node: Any, side: int) -> float:
     return total
 
 
-@jitable
+@inlined
 def regrow(s: State, w: Any, anchor: int, side: int) -> None:
     """Remove the trajectory on one side of the anchor, and grow a new one as the beliefs suggest.
 

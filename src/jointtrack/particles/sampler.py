@@ -20,6 +20,7 @@ _CROWDED = 2.0  # λtrunc of (3.5), in typical steps
 _RIVALS = 4
 _ATTENTION = 6  # a sweep visits a point with this many times the chance that it is in doubt
 _SWEEPS_PER_GRID = 4
+_TABLE_REGROWTH = 0.1  # nearly all of a table's points are particles, so few trajectories are born or die
 
 
 @Kernel
@@ -106,6 +107,6 @@ def _rates(problem: Problem, nodes: np.ndarray, ports: np.ndarray) -> np.ndarray
     visit = np.bincount(2 * links.source + AFTER, open_link, count)
     visit = visit + np.bincount(2 * links.target + BEFORE, open_link, count)
     open_end = doubt(ports["chance"][nodes["first"][:, :2]] - nodes["absent"][:, None]).sum(axis=1) + 1e-3
-    return (
-        _ATTENTION * np.column_stack([visit, open_end.repeat(2) / (_ATTENTION * visit).clip(1e-9, 1)])
-    ).clip(max=1)
+    regrowth = open_end.repeat(2) / (_ATTENTION * visit).clip(1e-9, 1)
+    rates = (_ATTENTION * np.column_stack([visit, regrowth])).clip(max=1)
+    return rates * [1, _TABLE_REGROWTH if problem.points.height is None else 1]
