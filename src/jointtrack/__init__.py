@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.imports import importing
 
 if TYPE_CHECKING:
     from jointtrack.api import Result, segment, track, train
@@ -46,7 +47,8 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("jointtrack")
     if name not in __all__:
         raise AttributeError(f"module 'jointtrack' has no attribute '{name}'")
-    return getattr(import_module(f"jointtrack.{_HOMES.get(name, 'api')}"), name)
+    with importing():
+        return getattr(import_module(f"jointtrack.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -18,6 +18,7 @@ import numpy as np
 
 from jointtrack.config import compose
 from jointtrack.core.errors import InputError
+from jointtrack.core.imports import importing
 from jointtrack.pipeline.result import Result, spare_sources
 from jointtrack.pipeline.stored import system_of
 
@@ -126,7 +127,8 @@ def _tracker_name(config: dict[str, Any]) -> Any:
 def _system(name: Any, choices: tuple[str, ...] = SYSTEMS) -> Any:
     if name not in choices:
         raise InputError(f"tracker={name} is unknown. Choose from {', '.join(choices)}.")
-    return import_module(f"{__name__}.{name}")  # each takes seconds to import
+    with importing():
+        return import_module(f"{__name__}.{name}")  # each takes seconds to import
 
 
 def _refuse(options: dict[str, Any], *names: str) -> None:

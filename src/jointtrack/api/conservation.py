@@ -16,6 +16,7 @@ from jointtrack.conservation.parameters import TrackerSettings
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.frames import LazyArray
+from jointtrack.core.imports import importing
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.detect.sizing import suited
@@ -71,7 +72,8 @@ def segment(config: dict[str, Any], movie: Any, model: Any) -> LazyArray:
 
 
 def train(config: dict[str, Any], started: float) -> ConservationModel:
-    from jointtrack.training.conservation import run, settings  # Lightning takes seconds to import
+    with importing():
+        from jointtrack.training.conservation import run, settings
 
     # `tracker=conservation` alone leaves the joint tracker's detector and learner in the config.
     joint, own = compose("train"), compose("train", ["experiment=conservation"])
@@ -97,7 +99,8 @@ def train_on_marks(movie: Any, strokes: Any, examples: Any = None, **options: An
         examples: A CSV file or DataFrame with the columns frame, [z], y, x, and count or divides.
         options: Any option of `experiment=conservation`, such as `data={"cell_diameter": 30}`.
     """
-    from jointtrack.training.conservation import run, settings
+    with importing():
+        from jointtrack.training.conservation import run, settings
 
     wanted = check(settings.Settings, compose("train", values={"experiment": "conservation", **options}))
     if wanted.output is not None:

@@ -12,6 +12,7 @@ from jointtrack.config import check
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
 from jointtrack.core.frames import Frames, LazyArray, is_long
+from jointtrack.core.imports import importing
 from jointtrack.core.movie import Movie
 from jointtrack.core.progress import progress
 from jointtrack.core.truth import Truth
@@ -77,7 +78,8 @@ def segment(config: dict[str, Any], movie: Any, model: Any) -> Frames:
 
 
 def train(config: dict[str, Any], started: float, movie: Any = None, labels: Any = None) -> Model:
-    from jointtrack.training import run, settings  # Lightning and kornia take seconds to import
+    with importing():
+        from jointtrack.training import run, settings
 
     return run.train(check(settings.TrainingSettings, config), started, movie, labels)
 

@@ -13,6 +13,7 @@ from jointtrack.api.inputs import Options, read
 from jointtrack.config import check
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
+from jointtrack.core.imports import importing
 from jointtrack.core.movie import Movie
 from jointtrack.io.point_table import is_table, read_points
 from jointtrack.io.tracks import read_tracks
@@ -86,7 +87,8 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
 
 
 def train(config: dict[str, Any], started: float) -> ParticleModel:
-    from jointtrack.training.particles import run, settings  # Lightning takes seconds to import
+    with importing():
+        from jointtrack.training.particles import run, settings
 
     if config["learner"].get("name") != "particles":
         raise InputError("The particle tracker has its own experiments. Train with experiment=particles.")

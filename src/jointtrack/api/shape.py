@@ -18,6 +18,7 @@ from jointtrack.api.inputs import Options, read
 from jointtrack.config import check
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
+from jointtrack.core.imports import importing
 from jointtrack.io.stills import list_stills, unique_names, write_labels_png
 from jointtrack.io.tiff import write_image
 from jointtrack.pipeline.shape_model import ShapeModel, enlarged, shrunk
@@ -81,7 +82,8 @@ def _write(found: Iterable[tuple[Frame, Segmentation]], folder: Path) -> dict[st
 
 
 def train(config: dict[str, Any], started: float) -> ShapeModel:
-    from jointtrack.training.shape import studies  # Lightning takes seconds to import
+    with importing():
+        from jointtrack.training.shape import studies
 
     name = config["study"].get("name") if isinstance(config.get("study"), dict) else None
     if name not in studies.STUDIES:

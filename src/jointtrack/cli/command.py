@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from jointtrack.cli.console import console, print_scores
 from jointtrack.core.errors import InputError
+from jointtrack.core.imports import importing
 
 _OPTION = re.compile(r"[+~]*[A-Za-z_][\w.]*=")
 
@@ -91,7 +92,8 @@ def _track(args: argparse.Namespace, options: list[str]) -> None:
         raise InputError("input= is an option of track.py. Here, write 'jointtrack track MOVIE -o DIR'.")
     if not (args.movies or config.get("masks")):
         raise InputError("There is nothing to track. Give a movie, --masks or both.")
-    from jointtrack.cli.batch import track_all
+    with importing():
+        from jointtrack.cli.batch import track_all
 
     if not track_all(args.movies, config):
         sys.exit(2)
@@ -109,7 +111,8 @@ def _correct(args: argparse.Namespace, options: list[str]) -> None:
 
 def _segment(args: argparse.Namespace, options: list[str]) -> None:
     config = _compose("track", options, {"input": args.input, "output": args.output, "model": args.model})
-    from jointtrack.cli import jobs
+    with importing():
+        from jointtrack.cli import jobs
 
     jobs.segment(config)
 
@@ -118,7 +121,8 @@ def _train(args: argparse.Namespace, options: list[str]) -> None:
     started = time.monotonic()
     given = {"data.root": args.data, "data.labels": args.labels, "minutes": args.minutes}
     config = _compose("train", options, {**given, "output": args.output})
-    from jointtrack.cli import jobs
+    with importing():
+        from jointtrack.cli import jobs
 
     jobs.train(config, started)
 

@@ -1,5 +1,7 @@
 """What the front ends print."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -81,6 +83,7 @@ def _quiet_log_writer() -> Iterator[None]:
 def console() -> Iterator[None]:
     """Show progress, and end with one line on bad input or Ctrl-C."""
     log, handler = logging.getLogger("jointtrack"), _Printer()
+    atexit.register(gc.freeze)  # or Python spends a second on freeing what the system is about to take back
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     log.propagate = False  # Hydra would print each line again

@@ -20,6 +20,7 @@ from jointtrack.cli.console import console, exit_on_bad_input
 from jointtrack.cli.outputs import folder_for_several
 from jointtrack.config import CONF, explained
 from jointtrack.core.errors import InputError
+from jointtrack.core.imports import importing
 from jointtrack.io.folder import finished_run
 
 
@@ -81,10 +82,11 @@ def _is_done(config: dict[str, Any], is_same: Callable[[dict[str, Any]], bool]) 
 
 def track(config: DictConfig) -> None:
     with _job(config) as plain:
-        from jointtrack import api
-        from jointtrack.api.fingerprint import fingerprint
-        from jointtrack.api.inputs import open_inputs
-        from jointtrack.cli import batch, jobs
+        with importing():
+            from jointtrack import api
+            from jointtrack.api.fingerprint import fingerprint
+            from jointtrack.api.inputs import open_inputs
+            from jointtrack.cli import batch, jobs
 
         if plain.pop("movies", None) is not None:
             name = sweeps.name_of(plain["input"])
@@ -101,7 +103,8 @@ def track(config: DictConfig) -> None:
 def train(config: DictConfig) -> None:
     started = time.monotonic()
     with _job(config) as plain:
-        from jointtrack.cli import jobs
+        with importing():
+            from jointtrack.cli import jobs
 
         if not _is_done(plain, lambda earlier: _within(plain, earlier.get("config"))):
             jobs.train(plain, started)
