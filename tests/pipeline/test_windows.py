@@ -57,7 +57,9 @@ def test_windows_cover_the_movie_and_no_frame_is_in_three(frames, length, max_ga
     assert max(map(len, windows)) <= max(length, 12 * (max_gap + 1))
 
 
-@pytest.mark.parametrize("key", [3, -1, np.s_[2:8], np.s_[1::3], np.s_[4, ..., ::2], np.s_[1:6, 0], [7, 0]])
+@pytest.mark.parametrize(
+    "key", [3, -1, np.s_[2:8], np.s_[1::3], np.s_[4, ..., ::2], np.s_[1:6, 0], [7, 0], [1, 4]]
+)
 def test_spliced_stacks_are_indexed_like_an_array(key):
     stack = np.arange(120).reshape(10, 3, 4)
 
@@ -159,12 +161,25 @@ def test_long_masks_are_understood_as_short_ones_are(colony, long, save):
 def test_a_long_movie_is_segmented_in_parts(colony, monkeypatch):
     whole = jointtrack.segment(colony[0])
     monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 1000)
-    monkeypatch.setattr("jointtrack.pipeline.windows.plan._PIXELS", 20 * 112 * 112)
+    monkeypatch.setattr("jointtrack.core.movie._PART", 20 * 112 * 112)
 
     parts = jointtrack.segment(colony[0])
 
     assert isinstance(read_movie(colony[0], lazily=True).frames, LazyArray)
     assert ((parts > 0) != (whole > 0)).sum() < 0.02 * (whole > 0).sum()
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_conservation_tracking_reads_a_long_movie_in_parts(scene, monkeypatch, given):
+    options = {"tracker": "conservation", "masks": np.stack(list(scene[1].gold.values())) if given else None}
+    whole = jointtrack.track(scene[0], **options)
+    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 1000)
+    monkeypatch.setattr("jointtrack.core.movie._PART", 5 * 96 * 96)
+
+    parts = jointtrack.track(scene[0], **options)
+
+    assert isinstance(parts.movie.frames, LazyArray)
+    pd.testing.assert_frame_equal(parts.table, whole.table, atol=0.01)
 
 
 def cells_of(boxes, predecessor):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jointtrack.core.frames import Frames
+from jointtrack.core.frames import Frames, stretches
 from jointtrack.core.movie import Movie
 from jointtrack.detect.pieces import COUNT, TOTAL, Pieces
 
@@ -19,11 +19,14 @@ def mean_intensities(
         return {name: objects.levels(frames)[piece, TOTAL] / size for name, frames in images.items()}
     means = {name: known.get(name, np.full(len(piece), np.nan)).copy() for name in images}
     frame, totals = objects.frame[piece], np.zeros(len(objects))
-    for t in np.unique(frame[np.isnan(list(means.values())).any(axis=0)]):
-        runs, was = objects.runs.frames(t, t + 1).numbered()
-        here, pieces = np.flatnonzero(frame == t), Pieces(runs, objects.launcher)
+    for part in stretches(objects.runs.shape):
+        here = np.flatnonzero((frame >= part.start) & (frame < part.stop))
+        if not any(np.isnan(values[here]).any() for values in means.values()):
+            continue
+        runs, was = objects.runs.frames(part.start, part.stop).numbered()
+        pieces = Pieces(runs, objects.launcher)
         for name, frames in images.items():
-            totals[was] = pieces.levels(frames[t : t + 1])[1:, TOTAL]
+            totals[was] = pieces.levels(frames[part])[1:, TOTAL]
             means[name][here] = totals[piece[here]] / size[here]
     return means
 

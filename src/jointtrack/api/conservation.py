@@ -52,7 +52,7 @@ def demo(seed: int) -> tuple[Movie, Truth]:
 def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any) -> Result:
     settings, recorder = check_tracking(config), SolverRecorder()
     with recorder.stage("read"):
-        movie, masks, truth = read_cells(settings, movie, masks, truth)
+        movie, masks, truth = read_cells(settings, movie, masks, truth, lazily=True)
         pins = None if settings.pins is None else read_pins(settings.pins, (movie or masks).frames.shape)
         steps = _steps(model, settings, recorder, None if masks else movie)
     with steps.highs:
@@ -65,10 +65,9 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
 
 def segment(config: dict[str, Any], movie: Any, model: Any) -> LazyArray:
     settings = check_tracking(config)
-    movie = read(movie, settings)
+    movie = read(movie, settings, lazily=True)
     steps = _steps(model, settings, SolverRecorder(quiet=True), movie)
-    detected = steps.detect(steps.model.detector.maps(movie), movie, range(len(movie.frames)))
-    return label_frames(steps.segment(detected), movie.shape, settings.border)
+    return label_frames(steps.segment(steps.detect_all(movie)), movie.shape, settings.border)
 
 
 def train(config: dict[str, Any], started: float) -> ConservationModel:

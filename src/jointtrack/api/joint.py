@@ -11,10 +11,9 @@ from jointtrack.api.inputs import Options, open_inputs, read, read_cells
 from jointtrack.config import check
 from jointtrack.core.backend import choose_device
 from jointtrack.core.errors import InputError
-from jointtrack.core.frames import Frames, LazyArray, is_long
+from jointtrack.core.frames import Frames, LazyArray
 from jointtrack.core.imports import importing
 from jointtrack.core.movie import Movie
-from jointtrack.core.progress import progress
 from jointtrack.core.truth import Truth
 from jointtrack.detect.sizing import suited
 from jointtrack.io.pins import read_pins
@@ -23,7 +22,7 @@ from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import Result
 from jointtrack.pipeline.tracking import Tracking, TrackingOptions
 from jointtrack.pipeline.windows.folder import windows_folder
-from jointtrack.pipeline.windows.plan import apart, plan
+from jointtrack.pipeline.windows.plan import plan
 from jointtrack.pipeline.windows.stream import Stream
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate.cells import simulate
@@ -69,12 +68,8 @@ def segment(config: dict[str, Any], movie: Any, model: Any) -> Frames:
     settings = check_tracking(config)
     movie = read(movie, settings, lazily=True)
     steps = _suited(tracking(model, settings, Recorder(quiet=True)), movie, settings)
-    movie = movie.surveyed() if is_long(movie.frames.shape) else movie
-    parts = []
-    for frames in progress(apart(movie.frames.shape), "windows"):
-        masks = steps.segment(steps.model.detector.maps(movie.window(frames)), movie.shape)
-        parts.append((masks, range(len(masks))))
-    return LazyArray.spliced(parts)
+    parts = [steps.segment(steps.model.detector.maps(part), part.shape) for part in movie.parts()]
+    return LazyArray.spliced([(masks, range(len(masks))) for masks in parts])
 
 
 def train(config: dict[str, Any], started: float, movie: Any = None, labels: Any = None) -> Model:

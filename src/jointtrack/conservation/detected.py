@@ -34,6 +34,15 @@ class Detected:
     diameter: float
     has_light: bool
 
+    @classmethod
+    def joined(cls, parts: list["Detected"]) -> "Detected":
+        """Of one run of frames after another."""
+        if len(parts) == 1:
+            return parts[0]
+        objects = Pieces.joined([part.objects for part in parts])
+        detections = replace(Detections.joined([part.detections for part in parts]), frame=objects.frame[1:])
+        return replace(parts[0], objects=objects, detections=detections)
+
     @property
     def frames(self) -> range:
         return range(self.objects.runs.shape[0])
@@ -84,7 +93,7 @@ def measured(
     diameter: float,
 ) -> Detected:
     """`labels` gives the objects of the first of the frames, the second and so on, counted from 1."""
-    brightness = Brightness(movie.frames) if movie else None
+    brightness = Brightness(movie.frames, typical=movie.typical) if movie else None
 
     def one(t: int) -> tuple[Runs, Detections]:
         found, image = (

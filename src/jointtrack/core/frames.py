@@ -9,6 +9,7 @@ import numpy as np
 
 MOST_HELD = 2**27  # pixels
 _STRETCH = 2**24  # pixels
+_LONGEST_STRIDE = 8  # some sources give the frames between too
 
 Frames = Any  # a NumPy array, or a `LazyArray`
 
@@ -17,9 +18,9 @@ def is_long(shape: Sequence[int]) -> bool:
     return math.prod(shape) > MOST_HELD
 
 
-def stretches(shape: Sequence[int]) -> list[slice]:
+def stretches(shape: Sequence[int], pixels: int = _STRETCH) -> list[slice]:
     """Runs of frames that take little memory, and cover a movie."""
-    step = max(_STRETCH // max(math.prod(shape[1:]), 1), 1)
+    step = max(pixels // max(math.prod(shape[1:]), 1), 1)
     return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
 
 
@@ -66,6 +67,8 @@ class LazyArray:
         if isinstance(first, slice):
             return self.load(range(len(self))[first])[:, *rest]
         if np.ndim(first):
+            if len(steps := np.unique(np.diff(first))) == 1 and 0 < steps[0] <= _LONGEST_STRIDE:
+                return self[first[0] : first[-1] + 1 : steps[0], *rest]  # opening a file takes time
             return np.stack([self[frame, *rest] for frame in first])
         frame = range(len(self))[first]
         return self.load(range(frame, frame + 1))[0, *rest]

@@ -1,13 +1,15 @@
 """A movie and its calibration."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from jointtrack.core.frames import MOST_HELD, Frames
+from jointtrack.core.frames import MOST_HELD, Frames, is_long, stretches
+from jointtrack.core.progress import progress
 
 _TYPICAL = 16  # frames
+_PART = MOST_HELD // 2  # pixels
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,15 @@ class Movie:
     def surveyed(self) -> "Movie":
         """With its `typical` frames."""
         return replace(self, typical=self.frames[typical_frames(self.frames.shape)])
+
+    def parts(self) -> Iterator["Movie"]:
+        """Windows that do not overlap; just one if the movie is short."""
+        if not is_long(self.frames.shape):
+            yield self
+            return
+        surveyed = self.surveyed()
+        for part in progress(stretches(self.frames.shape, _PART), "windows"):
+            yield surveyed.window(range(part.start, part.stop))
 
     def window(self, frames: range) -> "Movie":
         """These frames, in memory."""

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -71,24 +72,35 @@ class Conservation:
         return np.array([given[name] for name in WEIGHTS], float)
 
     def of_movie(self, movie: Movie, border: int) -> Tracked:
-        with self.recorder.stage("pixels"):
-            maps = self.model.detector.maps(movie)
-        with self.recorder.stage("detections"):
-            detected = self.detect(maps, movie, range(len(movie.frames)))
-        return self.track(detected, border)
+        return self.track(self.detect_all(movie), border)
+
+    def detect_all(self, movie: Movie) -> Detected:
+        """Only the detections of a long movie are held, not its pixels."""
+        parts = []
+        for part in movie.parts():
+            with self.recorder.stage("pixels"):
+                maps = self.model.detector.maps(part)
+            with self.recorder.stage("detections"):
+                parts.append(self.detect(maps, part, range(len(part.frames))))
+        return Detected.joined(parts)
 
     def of_masks(self, masks: Movie, movie: Movie | None, border: int, diameter: float | None) -> Tracked:
         """Each given object is one cell and keeps its pixels, unless `refine` is set."""
         with self.recorder.stage("detections"):
-            runs, input_label = Runs.of(masks.frames, HOST).numbered_by_place()
+            runs = Runs.joined([Runs.of(part.frames, HOST) for part in masks.parts()])
+            runs, input_label = runs.numbered_by_place()
             size = Pieces(runs, HOST).moments[1:, COUNT]
             typical = np.median(size) * np.prod(masks.spacing) if len(size) else 1
             diameter = (diameter or float(ball_diameter(typical, len(masks.shape)))) / self.model.single
 
-            def labels(t: int) -> np.ndarray:
-                return labels_of(runs.frames(t, t + 1).numbered()[0], 0, masks.shape)
+            def labels(start: int, t: int) -> np.ndarray:
+                return labels_of(runs.frames(start + t, start + t + 1).numbered()[0], 0, masks.shape)
 
-            detected = measured(labels, masks, movie, range(len(masks.frames)), diameter)
+            parts: list[Detected] = []
+            for part in movie.parts() if movie else [masks]:
+                own = partial(labels, sum(len(earlier.frames) for earlier in parts))
+                parts.append(measured(own, masks, movie and part, range(len(part.frames)), diameter))
+            detected = Detected.joined(parts)
             if self.settings.refine:
                 is_kept = self._is_kept(detected)
                 detected, input_label = detected.select(is_kept), input_label[is_kept]

@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 from jointtrack.analysis.report.packing import pack
-from jointtrack.core.frames import Frames, LazyArray
+from jointtrack.core.frames import Frames, LazyArray, stretches
+from jointtrack.core.progress import progress
 from jointtrack.core.threads import map_threads
 
 _BYTES, _PIXELS, _SIDE = 24e6, 250e6, 2048  # the most that the player's frames take
@@ -43,22 +44,28 @@ class Footage:
         if not self.shape:
             return [{} for _ in frames]
         probes = np.unique(frames[np.linspace(0, len(frames) - 1, _PROBES).astype(int)])
-        levels, size = self._levels(probes), self.shape[-2:]
+        probed, size = self._held(probes), self.shape[-2:]
+        levels = probed._levels()
         step = math.ceil(max(max(size) / side, math.sqrt(math.prod(size) * len(frames) / _PIXELS)))
         while len(probes) < len(frames) and step < max(size):
-            tried = json.dumps([self._picture(frame, levels, step) for frame in probes])
+            tried = json.dumps(probed._pictures(levels, step))
             if len(tried) * len(frames) / len(probes) <= _BYTES:
                 break
             step += 1
-        return map_threads(lambda frame: self._picture(frame, levels, step), frames, "report")
+        parts = progress(stretches((len(frames), *self.shape[1:])), "report")
+        return [picture for part in parts for picture in self._held(frames[part])._pictures(levels, step)]
 
-    def _levels(self, frames: np.ndarray) -> tuple[float, float]:
+    def _held(self, frames: np.ndarray) -> "Footage":
+        return Footage(*(None if stack is None else stack[frames] for stack in (self.images, self.masks)))
+
+    def _pictures(self, levels: tuple[float, float], step: int) -> list[dict[str, Any]]:
+        return map_threads(lambda frame: self._picture(frame, levels, step), range(self.shape[0]))
+
+    def _levels(self) -> tuple[float, float]:
         if self.images is None:
             return 0, 1
         stride = math.ceil(max(self.shape[-2:]) / 256)
-        sample = np.array(
-            [_flat(self.images[frame, ..., ::stride, ::stride]) for frame in frames], np.float32
-        )
+        sample = np.array([_flat(image[..., ::stride, ::stride]) for image in self.images], np.float32)
         low, high = np.quantile(sample, (0.001, 0.999)).tolist()
         return low, max(high, low + (float(sample.max()) - low) / 2)  # few cells fill less than a thousandth
 
@@ -76,7 +83,11 @@ class Footage:
 
 def _cropped(stack: Frames, box: tuple[slice, ...]) -> LazyArray:
     shape = [len(range(length)[side]) for length, side in zip(stack.shape[1:], box, strict=True)]
-    return LazyArray((len(stack), *shape), stack.dtype, cache(lambda part: stack[part][:, *box].copy()))
+    return LazyArray(
+        (len(stack), *shape),
+        stack.dtype,
+        cache(lambda part: stack[part.start : part.stop : part.step, *box].copy()),
+    )
 
 
 def _flat(frame: np.ndarray) -> np.ndarray:

@@ -22,9 +22,3 @@ def plan(shape: tuple[int, ...], length: int | None, max_gap: int) -> list[range
     count = math.ceil((frames - overlap) / (length - overlap))
     starts = np.linspace(0, frames - overlap, count + 1).round().astype(int).tolist()
     return [range(start, following + overlap) for start, following in pairwise(starts)]
-
-
-def apart(shape: tuple[int, ...]) -> list[range]:
-    """Windows that do not overlap, for work that links nothing."""
-    count = min(math.ceil(math.prod(shape) / _PIXELS), shape[0]) if is_long(shape) else 1
-    return [range(*ends) for ends in pairwise(np.linspace(0, shape[0], count + 1).round().astype(int))]
