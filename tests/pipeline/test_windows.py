@@ -36,7 +36,7 @@ def colony():
 
 @pytest.fixture
 def long(monkeypatch):
-    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 1000)
+    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 40 * 112 * 112)
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_long_movie_is_never_read_whole_and_gets_the_same_tracks(colony, movie
         lengths.append((read := pixels(*arguments)).shape[1])
         return read
 
-    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 1000)
+    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 40 * 112 * 112)
     monkeypatch.setattr(LazyMovie, "pixels", spy)
     result = jointtrack.track(movie_file, channel=0, truth=colony[1], window=WINDOW)
     result.save(tmp_path / "out")
@@ -160,8 +160,7 @@ def test_long_masks_are_understood_as_short_ones_are(colony, long, save):
 
 def test_a_long_movie_is_segmented_in_parts(colony, monkeypatch):
     whole = jointtrack.segment(colony[0])
-    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 1000)
-    monkeypatch.setattr("jointtrack.core.movie._PART", 20 * 112 * 112)
+    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 40 * 112 * 112)
 
     parts = jointtrack.segment(colony[0])
 
@@ -173,8 +172,7 @@ def test_a_long_movie_is_segmented_in_parts(colony, monkeypatch):
 def test_conservation_tracking_reads_a_long_movie_in_parts(scene, monkeypatch, given):
     options = {"tracker": "conservation", "masks": np.stack(list(scene[1].gold.values())) if given else None}
     whole = jointtrack.track(scene[0], **options)
-    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 1000)
-    monkeypatch.setattr("jointtrack.core.movie._PART", 5 * 96 * 96)
+    monkeypatch.setattr("jointtrack.core.frames.MOST_HELD", 10 * 96 * 96)
 
     parts = jointtrack.track(scene[0], **options)
 

@@ -39,7 +39,7 @@ class Detected:
         """Of one run of frames after another."""
         if len(parts) == 1:
             return parts[0]
-        objects = Pieces.joined([part.objects for part in parts])
+        objects = Pieces(Runs.counted_on([part.objects.runs for part in parts]), HOST)
         detections = replace(Detections.joined([part.detections for part in parts]), frame=objects.frame[1:])
         return replace(parts[0], objects=objects, detections=detections)
 

@@ -1,5 +1,7 @@
 """Where arrays live: NumPy and SciPy on the CPU, CuPy on a GPU."""
 
+import ctypes
+import platform
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
@@ -35,6 +37,12 @@ def free_memory(device: torch.device) -> int | None:
         return None
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def release_memory() -> None:
+    """glibc keeps what small arrays have freed, and cannot use it for large ones."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 MOST_HELD = 2**27  # pixels
-_STRETCH = 2**24  # pixels
 _LONGEST_STRIDE = 8  # some sources give the frames between too
 
 Frames = Any  # a NumPy array, or a `LazyArray`
@@ -18,9 +17,9 @@ def is_long(shape: Sequence[int]) -> bool:
     return math.prod(shape) > MOST_HELD
 
 
-def stretches(shape: Sequence[int], pixels: int = _STRETCH) -> list[slice]:
-    """Runs of frames that take little memory, and cover a movie."""
-    step = max(pixels // max(math.prod(shape[1:]), 1), 1)
+def stretches(shape: Sequence[int], share: float = 1 / 8) -> list[slice]:
+    """Runs of frames that cover a movie, each with at most a share of MOST_HELD."""
+    step = max(int(share * MOST_HELD) // max(math.prod(shape[1:]), 1), 1)
     return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
 
 

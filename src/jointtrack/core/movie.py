@@ -9,7 +9,6 @@ from jointtrack.core.frames import MOST_HELD, Frames, is_long, stretches
 from jointtrack.core.progress import progress
 
 _TYPICAL = 16  # frames
-_PART = MOST_HELD // 2  # pixels
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Movie:
             yield self
             return
         surveyed = self.surveyed()
-        for part in progress(stretches(self.frames.shape, _PART), "windows"):
+        for part in progress(stretches(self.frames.shape, 1 / 2), "windows"):
             yield surveyed.window(range(part.start, part.stop))
 
     def window(self, frames: range) -> "Movie":

@@ -128,16 +128,6 @@ class Pieces:
         launcher.run(gather, runs.shape[0], on_device, starts, *runs.shape[1:3], pieces, following, moments)
         self.table, self.moments = launcher.get(pieces), launcher.get(moments)
 
-    @classmethod
-    def joined(cls, parts: list["Pieces"]) -> "Pieces":
-        """Of one movie after another, with their pieces in turn."""
-        runs, earlier = (
-            Runs.joined([part.runs for part in parts]),
-            np.cumsum([0, *(len(p) - 1 for p in parts)]),
-        )
-        runs.table["label"] += np.repeat(earlier[:-1].astype(np.int32), [len(p.runs.table) for p in parts])
-        return cls(runs, parts[0].launcher)
-
     def __len__(self) -> int:
         return len(self.table)
 

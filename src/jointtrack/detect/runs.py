@@ -77,6 +77,15 @@ class Runs:
         table["row"] += np.repeat(earlier, [len(part.table) for part in parts]).astype(np.int32)
         return cls(table, (int(frames[-1]), *parts[0].shape[1:]))
 
+    @classmethod
+    def counted_on(cls, parts: list["Runs"]) -> "Runs":
+        """`joined`, with each part's labels following on the last one's."""
+        runs, start, earlier = cls.joined(parts), 0, 0
+        for part in parts:
+            runs.table["label"][start : (start := start + len(part.table))] += earlier
+            earlier += part.table["label"].max(initial=0)
+        return runs
+
     @property
     def rows_per_frame(self) -> int:
         return self.shape[1] * self.shape[2]

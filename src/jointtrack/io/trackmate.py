@@ -78,7 +78,8 @@ def write_trackmate(
         *_settings(image, extent, sizes, interval),
         '<GUIState state="ConfigureViews"/>\n</TrackMate>\n',
     ]
-    path.write_text("\n".join(lines), encoding="utf-8")
+    with path.open("w", encoding="utf-8") as file:
+        print(*lines, sep="\n", end="", file=file)
 
 
 def _spots(objects: pd.DataFrame, sizes: Mapping[str, float], interval: float) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jointtrack.analysis.scores import score
+from jointtrack.core.backend import release_memory
 from jointtrack.core.errors import InputError
 from jointtrack.core.frames import Frames, held_if_short
 from jointtrack.core.lineage import Lineage
@@ -169,20 +170,21 @@ class Result:
         spare_sources(folder, self.config)
         with growing(folder, overwrite) as partial:
             with self.recorder.stage("write"):
-                write_exports(partial, self)
-                write_findings(partial, self)
-                self._write_corrections(partial)
+                for write in (write_exports, write_findings, _write_corrections):
+                    write(partial, self)
+                    release_memory()
             scores = {} if self.scores is None else {"scores": self.scores}
             write_run(partial, {"config": self.config, **self.recorder.record(), **scores})
 
-    def _write_corrections(self, folder: Path) -> None:
-        self.review.round(4).to_csv(folder / "review.csv", index=False)
-        if len(self.pins):
-            self.pins.to_csv(folder / PINS, index=False)
-        if self.state().solver is None:
-            return
-        places = [str(_real(self.config["input"]))] if self.config["input"] else []
-        with suppress(ValueError):  # on another drive
-            places += [os.path.relpath(place, folder) for place in places]
-        source = {name: getattr(self.source, name) for name in OF_SOURCE}
-        self.state().save(folder / STATE, movie=places, source=source)
+
+def _write_corrections(folder: Path, result: Result) -> None:
+    result.review.round(4).to_csv(folder / "review.csv", index=False)
+    if len(result.pins):
+        result.pins.to_csv(folder / PINS, index=False)
+    if result.state().solver is None:
+        return
+    places = [str(_real(result.config["input"]))] if result.config["input"] else []
+    with suppress(ValueError):  # on another drive
+        places += [os.path.relpath(place, folder) for place in places]
+    source = {name: getattr(result.source, name) for name in OF_SOURCE}
+    result.state().save(folder / STATE, movie=places, source=source)

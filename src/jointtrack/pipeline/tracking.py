@@ -132,7 +132,7 @@ class Tracking:
         is_plain = type(model.detector).propose is Detector.propose
         settings = options.tracker if is_plain else replace(options.tracker, feedback_rounds=0)
         rules = Rules(settings, graph.limits, tracker.ask is not None, options.seed, *drawing, *measured)
-        tables = found.maps, found.pieces, found.members, found.origin, graph.own
+        tables = found.maps, found.pieces.runs, found.members, found.origin, graph.own
         solver = JointSolver(*tables, model.potentials, model.confidence, rules)
         spacing = np.multiply(found.maps.spacing, found.shape[-found.ndim :]) / tracked.masks.shape[1:]
         sizes = tuple(spacing.round(9).tolist()), found.unit, options.border

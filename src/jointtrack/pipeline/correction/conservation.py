@@ -21,7 +21,7 @@ from jointtrack.detect.pieces import COUNT, Pieces
 from jointtrack.pipeline.correction.cells import Cells
 from jointtrack.pipeline.correction.scope import Scope, Zone
 from jointtrack.pipeline.correction.store import Arrays, packed_runs, unpacked_runs
-from jointtrack.sampling.kernel import Launcher
+from jointtrack.sampling.kernel import HOST
 
 _PROHIBITIVE = 20  # times the sum of the weights: more than all that one cell can save
 _TABLES = ("count", "division", "input_label")
@@ -150,9 +150,9 @@ class FlowSolver:
         return {"rules": asdict(self.rules)}, packed_runs("pieces", self.pieces.runs) | tables
 
     @classmethod
-    def unpacked(cls, plain: dict[str, Any], arrays: Arrays, launcher: Launcher) -> "FlowSolver":
+    def unpacked(cls, plain: dict[str, Any], arrays: Arrays) -> "FlowSolver":
         pieces, rules = (
-            Pieces(unpacked_runs("pieces", arrays), launcher),
+            Pieces(unpacked_runs("pieces", arrays), HOST),
             TypeAdapter(Rules).validate_python(plain["rules"]),
         )
         return cls(pieces, arrays["count"], arrays["division"], arrays["input_label"], rules)

@@ -16,6 +16,7 @@ from jointtrack.detect.maps import LAYERS, Maps
 from jointtrack.detect.outline import draw_cells
 from jointtrack.detect.pieces import COUNT, POSITION, Pieces
 from jointtrack.detect.propose import propose
+from jointtrack.detect.runs import Runs
 from jointtrack.joint.confidence import PROBABILITIES, Confidence
 from jointtrack.joint.features import Appearance
 from jointtrack.joint.graph import Graph
@@ -28,7 +29,7 @@ from jointtrack.pipeline.correction.cells import Cells
 from jointtrack.pipeline.correction.scope import NEAR, Scope, Zone
 from jointtrack.pipeline.correction.store import Arrays, packed_runs, unpacked_runs
 from jointtrack.pipeline.model import built, packed
-from jointtrack.sampling.kernel import HOST, Launcher
+from jointtrack.sampling.kernel import HOST
 
 _VIEW = NEAR[0] + 6, NEAR[1] + 2.5  # features look this far, though nothing there may change
 _FAINTEST = 48  # the foreground level, a probability of 0.007, below which the other maps are not kept
@@ -50,12 +51,12 @@ class Rules:
 
 @dataclass(frozen=True)
 class JointSolver:
-    """`pieces`, `members` and `origin` are as in `Candidates`, and `own` is as in `Graph`."""
+    """`runs` hold the pieces. `members` and `origin` are as in `Candidates`, and `own` is as in `Graph`."""
 
     name: ClassVar[str] = "joint"
 
     maps: Maps
-    pieces: Pieces
+    runs: Runs
     members: sparse.csr_array
     origin: np.ndarray
     own: np.ndarray
@@ -68,6 +69,10 @@ class JointSolver:
         if self.maps.foreground is None:
             return np.zeros(shape)
         return nearest_resize(self._layers["foreground"][t], shape)
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.runs, HOST)
 
     @cached_property
     def _centres(self) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +130,7 @@ class JointSolver:
         is_used[self.members[picked].indices] = True
         row, held = self.members[source[source >= 0]].nonzero()
         owner[held] = nodes[source >= 0][row]
-        runs = self.pieces.runs.frames(window.start, window.stop).relabelled(np.arange(len(owner)) * is_used)
+        runs = self.runs.frames(window.start, window.stop).relabelled(np.arange(len(owner)) * is_used)
 
         # A cell from a pin or from later feedback has only its mask, which cuts the pieces under it.
         node, pixels = cells.pixels_of(nodes[source < 0])
@@ -141,7 +146,7 @@ class JointSolver:
         owner = np.append(owner, parts >> 32)[kept]
         nodes, row = np.unique(owner[owner >= 0], return_inverse=True)
 
-        pieces = Pieces(runs.with_labels(kept.searchsorted(runs.table["label"])), self.pieces.launcher)
+        pieces = Pieces(runs.with_labels(kept.searchsorted(runs.table["label"])), HOST)
         candidates = Candidates(
             self.maps.each(lambda name: self._layers[name][window]), pieces, cells.diameter
         )
@@ -191,8 +196,8 @@ class JointSolver:
         window = slice(frames.start, frames.stop)
         kept = getattr(self.maps, name)[window] & 0xFC | 2
         if self.maps.foreground is None:
-            ones = np.ones(len(self.pieces), np.uint8)
-            kept *= self.pieces.runs.frames(window.start, window.stop).paint(ones, HOST).reshape(kept.shape)
+            ones = np.ones(self.members.shape[1], np.uint8)
+            kept *= self.runs.frames(window.start, window.stop).paint(ones, HOST).reshape(kept.shape)
         elif name != "foreground":
             kept *= self.maps.foreground[window] >= _FAINTEST
         return kept
@@ -205,38 +210,39 @@ class JointSolver:
             return layers
         return {name: LazyArray(it.shape, it.dtype, partial(self._kept, name)) for name, it in layers.items()}
 
-    def frames(self, kept: range) -> tuple["JointSolver", np.ndarray]:
-        """For these frames alone. Also gives each candidate's number there, with a last for -1 to index."""
-        is_kept = np.isin(self._centres[0], kept)
-        runs, was = self.pieces.runs.frames(kept.start, kept.stop).numbered()
+    def is_among(self, frames: range) -> np.ndarray:
+        """Whether each candidate lies in these."""
+        return np.isin(self._centres[0], frames)
+
+    def frames(self, kept: range) -> "JointSolver":
+        """For these frames alone."""
+        is_kept = self.is_among(kept)
+        runs, was = self.runs.frames(kept.start, kept.stop).numbered()
         clear = np.array(self.rules.clear_frames[kept.start : kept.stop + 1])
-        part = replace(
+        return replace(
             self,
             maps=self.maps.each(lambda name: LazyArray.spliced([(self._layers[name], kept)])),
-            pieces=Pieces(runs, HOST),
+            runs=runs,
             members=self.members[is_kept][:, np.append(0, was)],
             origin=self.origin[is_kept],
             own=self.own[is_kept],
             rules=replace(self.rules, clear_frames=(clear - clear[0]).tolist()),
             is_saved=True,
         )
-        return part, np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
 
     @classmethod
     def joined(cls, parts: list["JointSolver"]) -> "JointSolver":
         """Of one movie after another, with their candidates in turn."""
         first, rules = parts[0], [part.rules for part in parts]
         layers: dict[str, Any] = {
-            name: LazyArray.spliced(
-                [(part._layers[name], range(part.pieces.runs.shape[0])) for part in parts]
-            )
+            name: LazyArray.spliced([(part._layers[name], range(part.runs.shape[0])) for part in parts])
             for name in first._layers
         }
         blocks = [first.members, *(part.members[:, 1:] for part in parts[1:])]
         return replace(
             first,
             maps=replace(first.maps, **layers),
-            pieces=Pieces.joined([part.pieces for part in parts]),
+            runs=Runs.counted_on([part.runs for part in parts]),
             members=sparse.csr_array(sparse.block_diag(blocks, "csr", bool)),
             origin=np.concatenate([part.origin for part in parts]),
             own=np.concatenate([part.own for part in parts]),
@@ -253,31 +259,28 @@ class JointSolver:
         maps, parts = self.maps, {"potentials": self.potentials, "confidence": self.confidence}
         plain: dict[str, Any] = {name: packed(part) for name, part in parts.items() if part is not None}
         plain |= {"rules": asdict(self.rules), "spacing": maps.spacing, "truncation": maps.truncation}
-        arrays = packed_runs("pieces", self.pieces.runs) | {"origin": self.origin, "own": self.own}
+        arrays = packed_runs("pieces", self.runs) | {"origin": self.origin, "own": self.own}
         arrays |= {"members": self.members.indices, "member_starts": self.members.indptr}
         return plain, arrays | self._layers
 
     @classmethod
-    def unpacked(cls, plain: dict[str, Any], arrays: Arrays, launcher: Launcher) -> "JointSolver":
+    def unpacked(cls, plain: dict[str, Any], arrays: Arrays) -> "JointSolver":
         def part(name: str) -> Any:
             weights = {key: torch.tensor(values) for key, values in plain[name]["weights"].items()}
             return built(name, plain[name]["settings"], weights)
 
-        pieces = Pieces(unpacked_runs("pieces", arrays), launcher)
+        runs = unpacked_runs("pieces", arrays)
         foreground, distance, brightness = map(arrays.get, LAYERS)
         maps = Maps(foreground, distance, brightness, tuple(plain["spacing"]), plain["truncation"])
-        if any(
-            layer.size != np.prod(pieces.runs.shape) or len(layer) != pieces.runs.shape[0]
-            for layer in maps.layers
-        ):
+        if any(layer.size != np.prod(runs.shape) or len(layer) != runs.shape[0] for layer in maps.layers):
             raise ValueError("The maps do not fit the pieces.")
         lists = np.ones(len(arrays["members"]), bool), arrays["members"], arrays["member_starts"]
-        members = sparse.csr_array(lists, shape=(len(arrays["own"]), len(pieces)))
+        members = sparse.csr_array(lists, shape=(len(arrays["own"]), runs.table["label"].max(initial=0) + 1))
         members.check_format()
         parts = part("potentials"), part("confidence") if "confidence" in plain else None
         return cls(
             maps,
-            pieces,
+            runs,
             members,
             arrays["origin"],
             arrays["own"],

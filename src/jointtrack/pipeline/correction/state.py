@@ -148,6 +148,6 @@ class State:
         light = {name: arrays[f"light_{k}"] for k, name in enumerate(plain.get("light", ()))}
         sizes = shape, tuple(plain["spacing"]), plain["diameter"]
         cells = Cells(objects, arrays["predecessor"], columns, *sizes, light)
-        solver = _SOLVERS[plain["tracker"]].unpacked(plain["solver"], arrays, HOST)
+        solver = _SOLVERS[plain["tracker"]].unpacked(plain["solver"], arrays)
         pins = None if plain["pins"] is None else read_pins(plain["pins"], (cells.frames, *shape))
         return cls(cells, int(plain["border"]), solver, pins)

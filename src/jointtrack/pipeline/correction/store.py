@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jointtrack.core.errors import InputError
-from jointtrack.core.frames import Frames, is_long
+from jointtrack.core.frames import Frames, LazyArray, is_long
 from jointtrack.detect.runs import RUN, Runs
 from jointtrack.io.stores import in_parts, whole
 
@@ -24,9 +24,10 @@ Arrays = dict[str, Frames]
 
 def packed_runs(name: str, runs: Runs) -> Arrays:
     """Steps from run to run, and lengths, compress better than places."""
-    table = runs.table
-    columns = np.diff(table["row"], prepend=0), table["start"], table["stop"] - table["start"], table["label"]
-    return {name: np.stack(columns, dtype=np.int32), f"{name}_shape": np.array(runs.shape)}
+    row, start, stop, label = (runs.table[field] for field in ("row", "start", "stop", "label"))
+    columns = [lambda: np.diff(row, prepend=np.int32(0)), lambda: start, lambda: stop - start, lambda: label]
+    packed = LazyArray((4, len(row)), row.dtype, lambda part: np.stack([columns[k]() for k in part]))
+    return {name: packed, f"{name}_shape": np.array(runs.shape)}
 
 
 def unpacked_runs(name: str, arrays: Arrays) -> Runs:

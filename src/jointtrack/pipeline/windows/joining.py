@@ -6,105 +6,81 @@ from pathlib import Path
 
 import numpy as np
 
-from jointtrack.core.sample import Sample
+from jointtrack.core.backend import release_memory
 from jointtrack.detect.pieces import Pieces
+from jointtrack.detect.runs import Runs
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.correction.cells import Cells
 from jointtrack.pipeline.correction.joint import JointSolver
 from jointtrack.pipeline.correction.state import State
-from jointtrack.pipeline.correction.store import opened_state, write_state
 from jointtrack.pipeline.windows.seam import Seam
+from jointtrack.pipeline.windows.stored import Share, StoredWindows, read_window, rows, stacked
 from jointtrack.sampling.kernel import HOST
-
-_SAMPLES = "samples"
 
 
 @dataclass(frozen=True)
-class Solved:
-    """A window's solution, with frames counted from its start."""
+class _Part:
+    """A window's share of the cells.
 
+    Attributes:
+        candidates: How many the solver has in those frames.
+        onward: Shape (2, links): sources and targets in the next part, counted from the end of this one.
+    """
+
+    share: Share
     cells: Cells
-    solver: JointSolver
-    samples: list[Sample]
-
-    def save(self, folder: Path) -> None:
-        State(self.cells, 0, self.solver).save(folder)
-        columns = _stacked([vars(sample) for sample in self.samples])
-        columns["covariance"] = columns["covariance"].reshape(-1, len(self.cells.shape) ** 2)
-        write_state(folder / _SAMPLES, {"lengths": [len(sample.frame) for sample in self.samples]}, columns)
+    candidates: int
+    onward: np.ndarray
 
     @classmethod
-    def load(cls, folder: Path) -> "Solved":
-        """Its maps stay on disk."""
-        with opened_state(folder, lazily=True) as stored:
-            state = State.unpacked(*stored)
-        with opened_state(folder / _SAMPLES) as (plain, columns):
-            ndim, ends = len(state.cells.shape), np.cumsum(plain["lengths"])[:-1]
-            columns["covariance"] = columns["covariance"].reshape(-1, ndim, ndim)
-            parts = zip(*(np.split(values, ends) for values in columns.values()), strict=True)
-            assert isinstance(state.solver, JointSolver)
-            return cls(state.cells, state.solver, [Sample(*part) for part in parts])
-
-    def frames(self, kept: range, start: int) -> "Solved":
-        """These frames alone. In the samples they count from `start`."""
-        cells, (solver, candidate) = self.cells, self.solver.frames(kept)
-        is_kept = np.isin(cells.frame, kept)
-        part = replace(
+    def of(cls, share: Share, cells: Cells, solver: JointSolver, onward: np.ndarray) -> "_Part":
+        is_kept, offered = np.isin(cells.frame, share.frames), solver.is_among(share.frames)
+        runs = cells.objects.runs.frames(share.frames.start, share.frames.stop)
+        candidate = (np.cumsum(offered) - 1)[cells.columns["candidate"]]
+        own = replace(
             cells,
-            objects=Pieces(cells.objects.runs.frames(kept.start, kept.stop).numbered()[0], HOST),
+            objects=Pieces(runs.numbered()[0], HOST),
             predecessor=cells.lineage.select(is_kept).predecessor,
-            columns=_rows(cells.columns | {"candidate": candidate[cells.columns["candidate"]]}, is_kept),
-            light=_rows(cells.light, is_kept),
+            columns=rows(cells.columns | {"candidate": candidate}, is_kept),
+            light=rows(cells.light, is_kept),
         )
-        samples = [Sample(**_rows(vars(sample), np.isin(sample.frame, kept))) for sample in self.samples]
-        return Solved(part, solver, [replace(s, frame=s.frame + start - kept.start) for s in samples])
+        return cls(share, own, int(offered.sum()), onward)
 
 
-def _rows(columns: dict[str, np.ndarray], is_kept: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: values[is_kept] for name, values in columns.items()}
-
-
-def _stacked(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-
-
-def _shares(folders: dict[range, Path], max_gap: int) -> Iterator[tuple[Solved, np.ndarray]]:
-    """Each window's own frames, and its links to the next as (sources, targets), counted from its end."""
+def _parts(folders: dict[range, Path], max_gap: int) -> Iterator[_Part]:
     (window, folder), *rest = folders.items()
-    solved, first = Solved.load(folder), 0
-    for following, folder in rest:
-        later = Solved.load(folder)
-        seam = Seam(solved.cells, later.cells, following.start - window.start, max_gap)
+    (cells, solver), first = read_window(folder), 0
+    for following, place in rest:
+        later, its_solver = read_window(place)
+        seam = Seam(cells, later, following.start - window.start, max_gap)
         (source, target), stop = seam.links(), seam.shift + seam.frame
-        links = source - (solved.cells.frame < stop).sum(), target - (later.cells.frame < seam.frame).sum()
-        yield solved.frames(range(first, stop), window.start + first), np.stack(links)
-        window, solved, first = following, later, seam.frame
-    yield solved.frames(range(first, len(window)), window.start + first), np.zeros((2, 0), int)
+        onward = source - (cells.frame < stop).sum(), target - (later.frame < seam.frame).sum()
+        yield _Part.of(Share(folder, window.start, range(first, stop)), cells, solver, np.stack(onward))
+        window, folder, cells, solver, first = following, place, later, its_solver, seam.frame
+        release_memory()
+    yield _Part.of(
+        Share(folder, window.start, range(first, len(window))), cells, solver, np.zeros((2, 0), int)
+    )
+
+
+def _counted_on(parts: list[np.ndarray], lengths: list[int]) -> np.ndarray:
+    """From indices into each part, or -1, to indices into them all."""
+    starts = np.cumsum([0, *lengths[:-1]])
+    return np.concatenate([np.where(k < 0, -1, k + start) for k, start in zip(parts, starts, strict=True)])
 
 
 def joined(folders: dict[range, Path], border: int, max_gap: int) -> Tracked:
     """Ids are given only now, so they know nothing of the windows."""
-    shares, seams = zip(*_shares(folders, max_gap), strict=True)
-    parts, solvers = [share.cells for share in shares], [share.solver for share in shares]
-    counts = [len(part) for part in parts]
-
-    def counted_on(numbers: np.ndarray, lengths: list[int]) -> np.ndarray:
-        return np.where(numbers < 0, -1, numbers + np.repeat(np.cumsum([0, *lengths[:-1]]), counts))
-
-    predecessor = counted_on(np.concatenate([part.predecessor for part in parts]), counts)
-    for (source, target), end in zip(seams, np.cumsum(counts), strict=True):
-        predecessor[target + end] = source + end
-    columns = _stacked([part.columns for part in parts])
-    columns["candidate"] = counted_on(columns["candidate"], [len(solver.own) for solver in solvers])
+    parts = list(_parts(folders, max_gap))
+    cells, stored = [part.cells for part in parts], StoredWindows(tuple(part.share for part in parts))
+    counts, columns = [len(own) for own in cells], stacked([own.columns for own in cells])
+    predecessor = _counted_on([own.predecessor for own in cells], counts)
+    for part, end in zip(parts, np.cumsum(counts), strict=True):
+        predecessor[part.onward[1] + end] = part.onward[0] + end
+    candidates = [part.candidates for part in parts]
+    columns["candidate"] = _counted_on([own.columns["candidate"] for own in cells], candidates)
     columns |= dict.fromkeys(("track", "family", "label"), np.zeros(len(predecessor), np.int64))
-    cells = replace(
-        parts[0],
-        objects=Pieces.joined([part.objects for part in parts]),
-        predecessor=predecessor,
-        columns=columns,
-        light=_stacked([part.light for part in parts]),
-    )
-    alike = zip(*(share.samples for share in shares), strict=True)
-    samples = [Sample(**_stacked([vars(part) for part in sample])) for sample in alike]
-    tracked = State(cells, border, JointSolver.joined(solvers)).finished().tracked()
-    return replace(tracked, samples=lambda: samples)
+    objects = Pieces(Runs.counted_on([own.objects.runs for own in cells]), HOST)
+    light = stacked([own.light for own in cells])
+    whole = replace(cells[0], objects=objects, predecessor=predecessor, columns=columns, light=light)
+    return replace(State(whole, border, stored).finished().tracked(), samples=stored.samples)

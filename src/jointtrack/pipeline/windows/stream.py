@@ -7,11 +7,11 @@ import tempfile
 import weakref
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jointtrack.analysis.intensity import mean_intensities
+from jointtrack.core.backend import release_memory
 from jointtrack.core.errors import InputError
 from jointtrack.core.movie import Movie
 from jointtrack.core.progress import progress
@@ -19,7 +19,8 @@ from jointtrack.detect.maps import Maps
 from jointtrack.io.folder import writing
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.tracking import Tracking
-from jointtrack.pipeline.windows.joining import Solved, joined
+from jointtrack.pipeline.windows.joining import joined
+from jointtrack.pipeline.windows.stored import read_samples, read_window, write_window
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +56,13 @@ class Stream:
         following = dict(zip(windows, [window.start for window in windows[1:]], strict=False))
         for window in progress(left, "windows"):
             self._track(window, following.get(window, window.stop), folders[window])
+            release_memory()
             log.log(recorder.level, "frames %d to %d of %d", window.start, window[-1], windows[-1].stop)
         self._shared = self.movie = self.masks = None
         with recorder.stage("join"):
-            return joined(folders, options.border, options.max_gap)
+            tracked = joined(folders, options.border, options.max_gap)
+        release_memory()
+        return tracked
 
     def _track(self, window: range, following: int, folder: Path) -> None:
         steps, stage = self.steps, self.steps.recorder.stage
@@ -72,13 +76,15 @@ class Stream:
                 maps = self._maps(movie, window.start, following)
             tracked = steps.of_maps(maps, movie.shape)
         with stage("measure"):
-            state: Any = tracked.state()
+            state = tracked.state()
             light = mean_intensities(state.cells.objects, np.arange(len(state.cells)) + 1, movie, {})
         with stage("write"), writing(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as scratch:
                 unfinished = Path(scratch, folder.name)
-                Solved(replace(state.cells, light=light), state.solver, tracked.samples()).save(unfinished)
+                write_window(
+                    unfinished, replace(state, cells=replace(state.cells, light=light)), tracked.samples()
+                )
                 unfinished.rename(folder)
 
     def _maps(self, movie: Movie, start: int, following: int) -> Maps:
@@ -94,7 +100,8 @@ def _is_done(folder: Path) -> bool:
     """A window that a crash has damaged is done again."""
     if folder.exists():
         try:
-            Solved.load(folder)
+            read_window(folder)
+            read_samples(folder)
         except InputError:
             shutil.rmtree(folder)
     return folder.exists()
