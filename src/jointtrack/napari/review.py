@@ -80,7 +80,8 @@ class ReviewWidget(qt.QWidget):
         layers = list(self.viewer.layers)
         for owner in (self.viewer, *(layer for layer in layers if layer.name != "strokes")):
             for key, action in self.keys.items():
-                owner.bind_key(key, partial(self._run, action), overwrite=True)
+                # napari 0.6 asks for its name, which a partial lacks.
+                owner.bind_key(key, lambda *_, action=action: self._run(action), overwrite=True)
         opened = [layer for layer in layers if SESSION in layer.metadata]
         if not opened:
             self.status.setText("Drop a result folder on the viewer.")
