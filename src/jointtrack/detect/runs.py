@@ -71,19 +71,19 @@ class Runs:
     @classmethod
     def joined(cls, parts: list["Runs"]) -> "Runs":
         """One movie after another."""
-        table = np.concatenate([part.table for part in parts])
-        frames = np.cumsum([0, *(part.shape[0] for part in parts)])
-        earlier = frames[:-1] * parts[0].rows_per_frame
-        table["row"] += np.repeat(earlier, [len(part.table) for part in parts]).astype(np.int32)
-        return cls(table, (int(frames[-1]), *parts[0].shape[1:]))
+        table, frames = np.concatenate([part.table for part in parts]), 0
+        for own, part in zip(_sections(table, parts), parts, strict=True):
+            own["row"] += frames * part.rows_per_frame
+            frames += part.shape[0]
+        return cls(table, (frames, *parts[0].shape[1:]))
 
     @classmethod
     def counted_on(cls, parts: list["Runs"]) -> "Runs":
         """`joined`, with each part's labels following on the last one's."""
-        runs, start, earlier = cls.joined(parts), 0, 0
-        for part in parts:
-            runs.table["label"][start : (start := start + len(part.table))] += earlier
-            earlier += part.table["label"].max(initial=0)
+        runs, earlier = cls.joined(parts), 0
+        for own in _sections(runs.table, parts):
+            own["label"] += earlier
+            earlier = own["label"].max(initial=earlier)
         return runs
 
     @property
@@ -152,11 +152,15 @@ class Runs:
     def _holding(self, pixels: np.ndarray) -> np.ndarray:
         """The run of each pixel, or -1."""
         run = np.searchsorted(self._first_pixels, pixels, side="right") - 1
-        ends = np.append(self._first_pixels + (self.table["stop"] - self.table["start"]), 0)
-        return np.where(pixels < ends[run], run, -1)
+        if not len(self.table):
+            return run
+        (row, x), last = np.divmod(pixels, self.shape[-1]), self.table.take(run)
+        return np.where((last["row"] == row) & (x < last["stop"]), run, -1)
 
     def at(self, pixels: np.ndarray) -> np.ndarray:
-        return np.append(self.table["label"], 0)[self._holding(pixels)]
+        run, labels = self._holding(pixels), np.zeros(np.shape(pixels), np.int64)
+        labels[run >= 0] = self.table["label"][run[run >= 0]]
+        return labels
 
     def overwritten(self, pixels: np.ndarray, labels: np.ndarray) -> "Runs":
         """With new labels, none of them 0, for some pixels."""
@@ -172,3 +176,8 @@ class Runs:
         plain = np.dtype((np.void, RUN.itemsize))  # NumPy copies records field by field
         table = np.insert(np.delete(self.table.view(plain), touched), places, new.view(plain, np.ndarray))
         return replace(self, table=table.view(RUN))
+
+
+def _sections(table: np.ndarray, parts: list[Runs]) -> list[np.ndarray]:
+    """Views of the parts in their joined table."""
+    return np.split(table, np.cumsum([len(part.table) for part in parts[:-1]]))

@@ -41,6 +41,7 @@ def summarise(result: "Result") -> Summary:
 
 def write_findings(folder: Path, result: "Result") -> None:
     _write_table(folder / "tracks.csv", result.table)
+    result.review.round(4).to_csv(folder / "review.csv", index=False)
     footage = Footage(result.movie.frames if result.movie else None, result.labels)
     name, summary = movie_name(result.source, result.config), summarise(result)
     scores, warnings = facts(result.scores), result.recorder.warnings

@@ -170,15 +170,14 @@ class Result:
         spare_sources(folder, self.config)
         with growing(folder, overwrite) as partial:
             with self.recorder.stage("write"):
-                for write in (write_exports, write_findings, _write_corrections):
+                for write in (_write_state, write_exports, write_findings):
                     write(partial, self)
                     release_memory()
             scores = {} if self.scores is None else {"scores": self.scores}
             write_run(partial, {"config": self.config, **self.recorder.record(), **scores})
 
 
-def _write_corrections(folder: Path, result: Result) -> None:
-    result.review.round(4).to_csv(folder / "review.csv", index=False)
+def _write_state(folder: Path, result: Result) -> None:
     if len(result.pins):
         result.pins.to_csv(folder / PINS, index=False)
     if result.state().solver is None:
