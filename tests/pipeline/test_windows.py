@@ -2,7 +2,9 @@
 
 import gc
 import json
+import pickle
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -58,14 +60,21 @@ def test_windows_cover_the_movie_and_no_frame_is_in_three(frames, length, max_ga
 
 
 @pytest.mark.parametrize(
-    "key", [3, -1, np.s_[2:8], np.s_[1::3], np.s_[4, ..., ::2], np.s_[1:6, 0], [7, 0], [1, 4]]
+    "key",
+    [
+        *(3, -1, np.s_[4, ..., ::2], np.s_[..., 1]),
+        *(np.s_[2:8], np.s_[1::3], np.s_[1:6, 0], np.s_[::-2], np.s_[5:5]),
+        *([7, 0, 2], [1, 3, 5], [-3, -2, -1], np.arange(9) > 5, ([1, 6, 1], [0, 2, 1], [3, 3, 0])),
+    ],
 )
 def test_spliced_stacks_are_indexed_like_an_array(key):
     stack = np.arange(120).reshape(10, 3, 4)
 
     lazy = LazyArray.spliced([(stack, range(1, 5)), (-stack, range(3, 8))])
 
-    np.testing.assert_array_equal(lazy[key], np.concatenate([stack[1:5], -stack[3:8]])[key])
+    expected = np.concatenate([stack[1:5], -stack[3:8]])[key]
+    np.testing.assert_array_equal(lazy[key], expected, strict=True)
+    np.testing.assert_array_equal((lazy == 13)[key], expected == 13, strict=True)
 
 
 def test_windows_link_given_masks_as_the_whole_movie_does(colony):
@@ -133,6 +142,51 @@ def test_a_killed_run_goes_on_from_its_windows(movie_file, monkeypatch, tmp_path
     assert snapshot(tmp_path / "out/ctc") == snapshot(tmp_path / "unbroken/ctc")
     assert (tmp_path / "out/tracks.csv").read_bytes() == (tmp_path / "unbroken/tracks.csv").read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["movie.tif", "out", "unbroken"]
+
+
+def test_a_resumed_run_keeps_its_warnings_and_may_have_other_pins(long, monkeypatch, tmp_path):
+    masks = np.zeros((40, 24, 24), np.uint8)
+    masks[:, 8:14, 8:14] = 7
+    movie = masks.astype(np.float32)
+    movie[4, 0, 0] = np.nan  # in none of the typical frames
+    monkeypatch.chdir(tmp_path)
+    np.save("movie.npy", movie)
+    np.save("masks.npy", masks)
+
+    def run(*counts):
+        Path("pins.csv").write_text("kind,frame,y,x,count\n" + "".join(f"count,3,9,9,{n}\n" for n in counts))
+        main(["track", "movie.npy", "-o", "out", "masks=masks.npy", "pins=pins.csv", f"window={WINDOW}"])
+
+    with pytest.raises(SystemExit):
+        run(0, 2)
+    run(1)
+
+    record = json.loads(Path("out/run.json").read_text())
+    assert record["windows"] == {"count": 2, "resumed": 2}
+    assert ["NaN" in warning for warning in record["warnings"]] == [True]
+
+
+@pytest.mark.parametrize(
+    "options", [{"window": 99}, {"window": WINDOW}, {"tracker": "conservation"}], ids=str
+)
+def test_another_process_can_return_a_result(colony, long, options):
+    masks = np.stack(list(colony[1].gold.values()))[:30]
+    result = jointtrack.track(colony[0].frames[:30], masks=masks, **options)
+    sent, cell, cells, frames = (
+        pickle.dumps(result),
+        result.table.iloc[9],
+        len(result.lineage),
+        result.frame_summary,
+    )
+    del result
+    gc.collect()
+
+    received = pickle.loads(sent)
+
+    pd.testing.assert_frame_equal(received.frame_summary, frames)
+    np.testing.assert_array_equal(received.masks > 0, masks > 0)
+    pin = {"kind": "count", "count": 0, **cell[["frame", "y", "x"]]}
+    assert len(received.corrected([pin]).lineage) == cells - 1
 
 
 def test_temporary_windows_go_with_the_result(monkeypatch, tmp_path):

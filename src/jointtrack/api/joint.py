@@ -59,8 +59,9 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
 
 
 def _windows_folder(config: dict[str, Any], settings: Settings) -> Path | None:
-    """Only a run from files to files can be taken up again."""
+    """Only a run from files to files can be taken up again, also with other pins or another truth."""
     opened = open_inputs(settings) if settings.output else []
+    config = config | {"pins": None, "truth": None}
     return windows_folder(str(settings.output), fingerprint(config, opened)) if opened else None
 
 

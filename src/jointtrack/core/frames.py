@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 MOST_HELD = 2**27  # pixels
 _LONGEST_STRIDE = 8  # some sources give the frames between too
@@ -27,9 +28,9 @@ def held_if_short(frames: Frames) -> Frames:
     return frames if is_long(frames.shape) else np.asarray(frames)
 
 
-@dataclass(frozen=True)
-class LazyArray:
-    """Indexed like a NumPy array. `load` gives a range of it along the first axis."""
+@dataclass(frozen=True, eq=False)
+class LazyArray(NDArrayOperatorsMixin):
+    """Indexed like a NumPy array, and pickled as one. `load` gives a rising range along the first axis."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -63,14 +64,20 @@ class LazyArray:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         first, *rest = key if isinstance(key, tuple) else (key,)
+        if first is None or first is ... or np.ndim(first) > 1:
+            return self[:][key]
+        frames, places = np.unique(np.arange(len(self))[first], return_inverse=True)
         if isinstance(first, slice):
-            return self.load(range(len(self))[first])[:, *rest]
-        if np.ndim(first):
-            if len(steps := np.unique(np.diff(first))) == 1 and 0 < steps[0] <= _LONGEST_STRIDE:
-                return self[first[0] : first[-1] + 1 : steps[0], *rest]  # opening a file takes time
-            return np.stack([self[frame, *rest] for frame in first])
-        frame = range(len(self))[first]
-        return self.load(range(frame, frame + 1))[0, *rest]
+            return self._taken(frames.tolist())[:: np.sign(first.step or 1), *rest]
+        return self._taken(frames.tolist())[places if np.ndim(first) else 0, *rest]
+
+    def _taken(self, frames: list[int]) -> np.ndarray:
+        if not frames:
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        step, *others = set(np.diff(frames).tolist()) or {1}
+        if others or step > _LONGEST_STRIDE:
+            return np.concatenate([self.load(range(frame, frame + 1)) for frame in frames])
+        return self.load(range(frames[0], frames[-1] + 1, step))  # opening a file takes time
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for stretch in stretches(self.shape):
@@ -78,3 +85,10 @@ class LazyArray:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        held = (np.asarray(each) if isinstance(each, LazyArray) else each for each in inputs)
+        return getattr(ufunc, method)(*held, **options)
+
+    def __reduce__(self) -> tuple:
+        return np.asarray, (self[:],)

@@ -29,7 +29,8 @@ def open_array(source: Any) -> Stored:
         source = source.detach().cpu()
         source = (source.float() if "bfloat" in str(source.dtype) else source).numpy()
     try:
-        array = source if getattr(source, "chunks", None) else np.asarray(source)
+        is_lazy = isinstance(source, LazyArray) or getattr(source, "chunks", None)
+        array = source if is_lazy else np.asarray(source)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"This {type(source).__name__} is not an array of equal frames. Give a path or a NumPy array."

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -151,6 +151,13 @@ class Result:
         taken = ours.merge(theirs.drop_duplicates(place), how="left", on=place).drop(columns=place)
         return replace(self, table=self.table.join(taken))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """So that another process can return it."""
+        return vars(self) | {
+            "samples": partial(list, self.samples()),
+            "state": partial(replace, self.state()),
+        }
+
     def __repr__(self) -> str:
         tracks, divisions = self.table["track_id"].nunique(), self.lineage.is_division().sum()
         counts = {
@@ -168,13 +175,13 @@ class Result:
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a result folder. Only an earlier result is ever replaced, and only with `overwrite`."""
         spare_sources(folder, self.config)
-        with growing(folder, overwrite) as partial:
+        with growing(folder, overwrite) as unfinished:
             with self.recorder.stage("write"):
                 for write in (_write_state, write_exports, write_findings):
-                    write(partial, self)
+                    write(unfinished, self)
                     release_memory()
             scores = {} if self.scores is None else {"scores": self.scores}
-            write_run(partial, {"config": self.config, **self.recorder.record(), **scores})
+            write_run(unfinished, {"config": self.config, **self.recorder.record(), **scores})
 
 
 def _write_state(folder: Path, result: Result) -> None:

@@ -1,5 +1,6 @@
 """All that it takes to correct a result: its cells, its pins, and the tracker's view of the movie."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from jointtrack.pipeline.correction.conservation import FlowSolver
 from jointtrack.pipeline.correction.edits import Pins, warn_of_strays, with_cells, with_links
 from jointtrack.pipeline.correction.joint import JointSolver
 from jointtrack.pipeline.correction.scope import Scope, touched_nodes
-from jointtrack.pipeline.correction.store import Arrays, packed_runs, unpacked_runs, write_state
+from jointtrack.pipeline.correction.store import Arrays, as_json, packed_runs, unpacked_runs, write_state
 from jointtrack.sampling.kernel import HOST
 
 _SOLVERS: dict[str, Any] = {solver.name: solver for solver in (JointSolver, FlowSolver)}
@@ -119,6 +120,17 @@ class State:
 
     def save(self, folder: Path, **more: Any) -> None:
         """`more` is plain data to keep with it."""
+        plain, arrays = self.packed()
+        write_state(folder, plain | more, arrays)
+
+    def __reduce__(self) -> tuple:
+        """Pickled as it is saved, with nothing left on a GPU or in a temporary folder."""
+        if self.solver is None:
+            return State, (self.cells, self.border, None, self.pins)
+        plain, arrays = self.packed()
+        return State.unpacked, (json.loads(as_json(plain)), {k: np.asarray(v) for k, v in arrays.items()})
+
+    def packed(self) -> tuple[dict[str, Any], Arrays]:
         assert self.solver is not None
         cells, (plain, arrays) = self.cells, self.solver.packed()
         arrays |= packed_runs("cells", cells.objects.runs) | {"predecessor": cells.predecessor}
@@ -136,9 +148,7 @@ class State:
             "border": self.border,
             "light": list(cells.light),
         }
-        write_state(
-            folder, {"tracker": self.solver.name, **own, "pins": pins, "solver": plain, **more}, arrays
-        )
+        return {"tracker": self.solver.name, **own, "pins": pins, "solver": plain}, arrays
 
     @classmethod
     def unpacked(cls, plain: dict[str, Any], arrays: Arrays) -> "State":

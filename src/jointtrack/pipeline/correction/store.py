@@ -49,6 +49,10 @@ def _chunks(values: Frames, rows: int) -> Iterator[tuple[slice, np.ndarray]]:
         yield part, np.ascontiguousarray(values[part])
 
 
+def as_json(plain: dict[str, Any]) -> str:
+    return json.dumps(plain, default=lambda value: value.tolist())
+
+
 def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
     import zarr
     from zarr.codecs import BloscCodec
@@ -72,7 +76,7 @@ def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
         for part, chunk in _chunks(values, rows):
             stored[part], checksums[name] = chunk, zlib.crc32(chunk.data, checksums[name])
     record = {"format": FORMAT, **plain, "checksums": checksums}
-    (folder / _PLAIN).write_text(json.dumps(record, default=lambda value: value.tolist()), encoding="utf-8")
+    (folder / _PLAIN).write_text(as_json(record), encoding="utf-8")
 
 
 def _verified(stored: Any, checksum: int, lazily: bool, folder: Path) -> Frames:

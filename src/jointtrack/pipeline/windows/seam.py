@@ -62,7 +62,7 @@ class Seam:
         source, onward = self._back[seen], np.append(np.arange(len(earlier)), -1)
         onward[earlier.predecessor[kept]] = kept
         onward[:-1][np.bincount(earlier.predecessor[kept], minlength=len(earlier)) > 1] = -1
-        for _ in range(2 * self.max_gap + 1):
+        for _ in range(self.frame):
             source = onward[source]
 
         lag = later.frame[heir[first]] + self.shift - np.append(earlier.frame, 0)[source]

@@ -26,10 +26,11 @@ def stacked(tables: list[Arrays]) -> Arrays:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
-def write_window(folder: Path, state: State, samples: list[Sample]) -> None:
+def write_window(folder: Path, state: State, samples: list[Sample], warnings: list[str]) -> None:
     state.save(folder)
     columns = stacked([vars(sample) for sample in samples])
-    write_state(folder / _SAMPLES, {"lengths": [len(sample.frame) for sample in samples]}, columns)
+    plain = {"lengths": [len(sample.frame) for sample in samples], "warnings": warnings}
+    write_state(folder / _SAMPLES, plain, columns)
 
 
 def read_window(folder: Path) -> tuple[Cells, Any]:
@@ -44,6 +45,12 @@ def read_samples(folder: Path) -> list[Sample]:
         ends = np.cumsum(plain["lengths"])[:-1]
         parts = zip(*(np.split(np.asarray(values), ends) for values in columns.values()), strict=True)
         return [Sample(*part) for part in parts]
+
+
+def read_warnings(folder: Path) -> list[str]:
+    """Those that the run had given by the end of this window."""
+    with opened_state(folder / _SAMPLES) as (plain, _):
+        return plain["warnings"]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from jointtrack.io.folder import writing
 from jointtrack.pipeline.cells import Tracked
 from jointtrack.pipeline.tracking import Tracking
 from jointtrack.pipeline.windows.joining import joined
-from jointtrack.pipeline.windows.stored import read_samples, read_window, write_window
+from jointtrack.pipeline.windows.stored import read_warnings, read_window, write_window
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +43,14 @@ class Stream:
             return tracked
         recorder, options = self.steps.recorder, self.steps.options
         folders = {window: folder / f"{window.start}-{window.stop}" for window in windows}
-        left = [window for window, place in folders.items() if not _is_done(place)]
+        with recorder.stage("read"):
+            self.movie, self.masks = (source and source.surveyed() for source in (self.movie, self.masks))
+            left = [window for window, place in folders.items() if not self._takes_up(place)]
         recorder.notes["windows"] = {"count": len(windows), "resumed": len(windows) - len(left)}
         if len(left) < len(windows):
             log.info(
                 "Resuming: %d of %d windows are done, in %s.", len(windows) - len(left), len(windows), folder
             )
-        with recorder.stage("read"):
-            self.movie, self.masks = (source and source.surveyed() for source in (self.movie, self.masks))
         self.steps = replace(self.steps, recorder=copy.copy(recorder))
         self.steps.recorder.level = logging.DEBUG
         following = dict(zip(windows, [window.start for window in windows[1:]], strict=False))
@@ -63,6 +63,18 @@ class Stream:
             tracked = joined(folders, options.border, options.max_gap)
         release_memory()
         return tracked
+
+    def _takes_up(self, folder: Path) -> bool:
+        """Whether the window is done, and then its warnings hold. One that is damaged is done again."""
+        if folder.exists():
+            try:
+                read_window(folder)
+                for warning in read_warnings(folder):
+                    if warning not in self.steps.recorder.warnings:
+                        log.warning("%s", warning)
+            except InputError:
+                shutil.rmtree(folder)
+        return folder.exists()
 
     def _track(self, window: range, following: int, folder: Path) -> None:
         steps, stage = self.steps, self.steps.recorder.stage
@@ -78,13 +90,12 @@ class Stream:
         with stage("measure"):
             state = tracked.state()
             light = mean_intensities(state.cells.objects, np.arange(len(state.cells)) + 1, movie, {})
+            state = replace(state, cells=replace(state.cells, light=light))
         with stage("write"), writing(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as scratch:
                 unfinished = Path(scratch, folder.name)
-                write_window(
-                    unfinished, replace(state, cells=replace(state.cells, light=light)), tracked.samples()
-                )
+                write_window(unfinished, state, tracked.samples(), steps.recorder.warnings)
                 unfinished.rename(folder)
 
     def _maps(self, movie: Movie, start: int, following: int) -> Maps:
@@ -94,14 +105,3 @@ class Stream:
         maps = Maps.joined([*earlier, self.steps.model.detector.maps(movie, range(known, frames))])
         self._shared = following, Maps.joined([maps.frames(following - start, frames)])
         return maps
-
-
-def _is_done(folder: Path) -> bool:
-    """A window that a crash has damaged is done again."""
-    if folder.exists():
-        try:
-            read_window(folder)
-            read_samples(folder)
-        except InputError:
-            shutil.rmtree(folder)
-    return folder.exists()
