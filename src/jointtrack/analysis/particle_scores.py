@@ -37,7 +37,7 @@ def best_pairing(gain: sparse.csr_array) -> np.ndarray:
     return np.where(column < columns, column, -1)
 
 
-def particle_scores(found: pd.DataFrame, truth: pd.DataFrame, gate: float = GATE) -> dict[str, float]:
+def particle_scores(found: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     """Compare two tables of `track_id`, `frame`, [`z`], `y` and `x`.
 
     Two tracks cost their distance in each frame, cut at the gate, and the gate where only one exists. With d
@@ -49,9 +49,9 @@ def particle_scores(found: pd.DataFrame, truth: pd.DataFrame, gate: float = GATE
     """
     true_track, found_track = (pd.factorize(table["track_id"])[0] for table in (truth, found))
     true_length, found_length = np.bincount(true_track, minlength=1), np.bincount(found_track, minlength=1)
-    at_true, at_found, distance = near_pairs(truth, found, gate)
+    at_true, at_found, distance = near_pairs(truth, found, GATE)
     pair = true_track[at_true], found_track[at_found]
-    gain = sparse.csr_array((gate - distance, pair), (len(true_length), len(found_length)))
+    gain = sparse.csr_array((GATE - distance, pair), (len(true_length), len(found_length)))
 
     frames, frame = np.unique(np.r_[truth["frame"], found["frame"]], return_inverse=True)
     true_frames, found_frames = (
@@ -61,7 +61,7 @@ def particle_scores(found: pd.DataFrame, truth: pd.DataFrame, gate: float = GATE
         )
     )
     rows, columns = gain.tocoo().coords
-    gain.data -= gate * (found_length[columns] - (true_frames[rows] * found_frames[columns]).sum(axis=1))
+    gain.data -= GATE * (found_length[columns] - (true_frames[rows] * found_frames[columns]).sum(axis=1))
 
     partner = best_pairing(gain)
     gained, paired = gain.data[partner[rows] == columns].sum(), partner[partner >= 0]
@@ -69,8 +69,8 @@ def particle_scores(found: pd.DataFrame, truth: pd.DataFrame, gate: float = GATE
     tracks = np.count_nonzero(true_length) + np.count_nonzero(found_length)
     with np.errstate(invalid="ignore"):
         scores = {
-            "alpha": gained / (gate * len(truth)),
-            "beta": gained / (gate * (len(truth) + len(found) - found_length[paired].sum())),
+            "alpha": gained / (GATE * len(truth)),
+            "beta": gained / (GATE * (len(truth) + len(found) - found_length[paired].sum())),
             "JSC": np.divide(len(errors), len(truth) + len(found) - len(errors)),
             "JSC_theta": np.divide(len(paired), tracks - len(paired)),
             "RMSE": np.sqrt(np.square(errors).sum() / len(errors)),
