@@ -104,6 +104,14 @@ def test_simulated_device_agrees_with_the_cpu():
     assert done.returncode == 0, done.stderr
 
 
+def test_whole_runs_keep_the_memory_of_host_and_device_apart():
+    script = Path(__file__).with_name("stand_in_gpu.py")
+
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
+
+    assert done.returncode == 0, done.stderr
+
+
 class OneDevice(TorchDispatchMode):
     """Refuses what CUDA would. Meta tensors by themselves let some mixtures pass."""
 
