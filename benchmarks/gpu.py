@@ -1,8 +1,9 @@
 """Seconds per stage on a device, warm, and how well it agrees with the CPU.
 
-python benchmarks/gpu.py [--device cuda] [--movie MOVIE --truth TRUTH --model MODEL] [--frames N] [--audit]
+python benchmarks/gpu.py [--device cuda] [--movie MOVIE --truth TRUTH --model MODEL] [--frames N]
+                         [--tracker NAME] [--audit]
 
-Without a movie it tracks simulated nuclei. --audit needs no GPU: it gives the share of the CPU time
+Without a movie it tracks simulated nuclei or spots. --audit needs no GPU: it gives the share of the CPU time
 that would stay on the host, and the arrays that kernels would exchange with it.
 """
 
@@ -25,6 +26,7 @@ from jointtrack.joint.potentials import Potentials
 from jointtrack.pipeline.record import Recorder
 from jointtrack.sampling.kernel import Launcher
 from jointtrack.simulate.cells import simulate
+from jointtrack.simulate.particles import Recording, simulate_particles
 
 ON_THE_DEVICE = [(Launcher, "run"), (Detector, "forward"), (Potentials, "forward")]
 
@@ -40,7 +42,7 @@ def timed(track: Callable[..., Any], device: str) -> dict[str, float]:
 
 
 def _tra(result: Any) -> dict[str, float]:
-    return {"TRA": result.scores["TRA"]} if result.scores else {}
+    return {"TRA": result.scores["TRA"]} if "TRA" in (result.scores or {}) else {}
 
 
 def audit(track: Callable[..., Any]) -> pd.DataFrame:
@@ -92,6 +94,7 @@ def main() -> None:
     for name in ("--movie", "--truth", "--model"):
         parser.add_argument(name)
     parser.add_argument("--frames", type=int, default=90, help="of the simulated movie")
+    parser.add_argument("--tracker", default="joint")
     parser.add_argument("--audit", action="store_true")
     args = parser.parse_args()
     try:
@@ -99,11 +102,13 @@ def main() -> None:
     except jointtrack.InputError as error:
         parser.error(str(error))
     movie, truth = args.movie, args.truth
-    if movie is None:
+    if movie is None and args.tracker == "particles":
+        movie, truth = simulate_particles("vesicle", Recording(frames=args.frames))
+    elif movie is None:
         movie, truth = simulate(
             "cells", shape=(700, 1100), cells=250, division_rate=0.004, frames=args.frames
         )
-    track = partial(jointtrack.track, movie, args.model, truth=truth)
+    track = partial(jointtrack.track, movie, args.model, truth=truth, tracker=args.tracker)
     print(pd.DataFrame({name: timed(track, name) for name in sorted({"cpu", device})}).round(4), flush=True)
     if args.audit:
         print(audit(track).round(1))
