@@ -30,9 +30,9 @@ HELA = "Fluo-N2DL-HeLa"
 
 
 def command(output: Path, *arguments: Any) -> dict[str, Any]:
-    """`peak MB` is the system's count for the whole process."""
-    program = Path(sys.executable).with_name("jointtrack")
-    process = subprocess.Popen([program, "track", *map(str, arguments), "-o", output, "overwrite=true"])
+    """Through a shell, since a direct child would start from this process's peak memory."""
+    program = ["sh", "-c", '"$@"; exit $?', "sh", Path(sys.executable).with_name("jointtrack")]
+    process = subprocess.Popen([*program, "track", *map(str, arguments), "-o", output, "overwrite=true"])
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{output} failed")
@@ -40,7 +40,7 @@ def command(output: Path, *arguments: Any) -> dict[str, Any]:
     return {
         "windows": record.get("windows", {}).get("count", 1),
         "CPU s": usage.ru_utime + usage.ru_stime,
-        "peak MB": usage.ru_maxrss / 1024,
+        "peak MB": record["peak_memory_mb"],
         **record["seconds"],
         **{name: value for name, value in record.get("scores", {}).items() if name in ("TRA", "SEG")},
     }

@@ -53,7 +53,7 @@ def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any
         tracked = Stream(steps, movie, masks).track(windows, _windows_folder(config, settings))
     else:
         with recorder.stage("read"):
-            movie, masks = (source and source.window(windows[0]) for source in (movie, masks))
+            movie, masks = (source and source.held() for source in (movie, masks))
         tracked = steps.of_masks(masks, movie) if masks else steps.of_movie(movie)
     return Result.of(tracked, movie or masks, movie, truth, settings, recorder, pins)
 

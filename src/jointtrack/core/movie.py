@@ -34,8 +34,9 @@ class Movie:
     typical: np.ndarray | None = None
 
     def surveyed(self) -> "Movie":
-        """With its `typical` frames."""
-        return replace(self, typical=self.frames[typical_frames(self.frames.shape)])
+        """With its `typical` frames, which are all of a short one."""
+        shape = self.frames.shape
+        return replace(self, typical=self.frames[typical_frames(shape) if is_long(shape) else slice(None)])
 
     def parts(self) -> Iterator["Movie"]:
         """Windows that do not overlap; just one if the movie is short."""
@@ -45,6 +46,10 @@ class Movie:
         surveyed = self.surveyed()
         for part in progress(stretches(self.frames.shape, 1 / 2), "windows"):
             yield surveyed.window(range(part.start, part.stop))
+
+    def held(self) -> "Movie":
+        """All of it in memory, and judged as its windows would be."""
+        return self.surveyed().window(range(len(self.frames))) if is_long(self.frames.shape) else self
 
     def window(self, frames: range) -> "Movie":
         """These frames, in memory."""
