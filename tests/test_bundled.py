@@ -92,3 +92,9 @@ def test_masks_of_changing_shape_that_slide_over_the_edge_keep_their_tracks():
     ).scores
 
     assert scores["LNK"] > 0.985
+
+
+def test_cells_that_leave_the_field_do_not_live_on_along_its_edge():
+    movie, truth = simulate("cells", seed=4, shape=(96, 96), frames=40, cells=4)
+
+    assert jointtrack.track(movie, truth=truth).scores["AOGM_FP"] <= 10  # 49 with at_edge=0

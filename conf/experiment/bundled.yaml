@@ -22,4 +22,5 @@ learner:
   megapixels: 2000
   potentials:
     rejoin: true # or a cell that looks split for a frame or two can stay divided
+    at_edge: 0.007 # or cells that have left live on along the edge
   logistic_steps: 3000

@@ -19,6 +19,7 @@ potentials:
   motion_weight: 0.1
   overruling: {cut: 0.8, join: 1.5} # the most that such a change from feedback costs per frame
   rejoin: false # a join gets that price even where the detector offered the same union; about 2% more errors
+  at_edge: 0 # the least foreground probability at which feedback finds a cell that may have left the field
   alone: -1.25 # added to a cell's energy when each frame is decided by itself
   ceiling: 2 # of a cell's log-odds, besides twice its pixels' mean logit and its log size
   tracklet: 3 # frames that the motion term spans: 1 (none), 3 or 5

@@ -31,16 +31,21 @@ class Searches:
     frame: np.ndarray
     position: np.ndarray
     taken: np.ndarray
+    may_have_left: np.ndarray | bool = False
 
 
 @dataclass(frozen=True)
 class Requests:
-    """`joins` has a row for each pair of candidates that may be one cell. For `rejoin`, see `add`."""
+    """`joins` has a row for each pair of candidates that may be one cell. For `rejoin`, see `add`.
+
+    `at_edge` is the least foreground probability at which a search finds a cell that may have left the field.
+    """
 
     cuts: Cuts
     joins: np.ndarray
     searches: Searches
     rejoin: bool = False
+    at_edge: float = 0.0
 
     def with_cuts(self, kept: np.ndarray) -> "Requests":
         return replace(
@@ -59,7 +64,7 @@ class _Drafts:
 
 def propose(candidates: Candidates, requests: Requests) -> None:
     """Add the candidates that the requests lead to."""
-    cut, found = _cut(candidates, requests.cuts), _search(candidates, requests.searches)
+    cut, found = _cut(candidates, requests.cuts), _search(candidates, requests.searches, requests.at_edge)
     halves = 2 * len(requests.cuts.cell)
     row, pixels = np.append(cut.row, found.row + halves), np.append(cut.pixels, found.pixels)
     key = np.append(2 * cut.piece, 2 * found.piece + 1)
@@ -99,7 +104,7 @@ def _cut(candidates: Candidates, cuts: Cuts) -> _Drafts:
     return _Drafts(2 * row + ahead, pixels, np.where(is_cut & ahead, piece, -1))
 
 
-def _search(candidates: Candidates, searches: Searches) -> _Drafts:
+def _search(candidates: Candidates, searches: Searches, at_edge: float) -> _Drafts:
     row, pixels = candidates.pixels_of(searches.template)
     shift = (searches.position - candidates.position[searches.template]) / candidates.spacing
     place = _places(candidates, pixels) + np.rint(shift).astype(int)[row]
@@ -107,7 +112,9 @@ def _search(candidates: Candidates, searches: Searches) -> _Drafts:
     pixels = np.ravel_multi_index((searches.frame[row[in_view]], *place[in_view].T), candidates.shape)
     pixels, first = np.unique(pixels, return_index=True)  # where two searches meet, one gets the pixel
     row, piece = row[in_view][first], candidates.pieces.runs.at(pixels)
-    usable = ~searches.taken[piece] & (candidates.maps.predicted[0].ravel()[pixels] >= level_of(_FAINTEST))
     expected = candidates.count[searches.template]
+    is_at_edge = np.broadcast_to(searches.may_have_left, len(expected))[row]
+    least = np.where(is_at_edge, level_of(max(at_edge, _FAINTEST)), level_of(_FAINTEST))
+    usable = ~searches.taken[piece] & (candidates.maps.predicted[0].ravel()[pixels] >= least)
     usable &= (np.bincount(row, usable, len(expected)) >= _LEAST_FOUND * expected)[row]
     return _Drafts(row[usable], pixels[usable], np.where(piece == 0, row, -1)[usable])

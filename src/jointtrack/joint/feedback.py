@@ -12,6 +12,7 @@ from jointtrack.joint.problem import FIRST, NONE, SECOND, SOURCE, Problem, State
 from jointtrack.sampling.nearest import FrameSearch
 
 _SWALLOWED = 0.15  # a track ran into a cell if that covers this share of its last shape
+_HALF_OUT = 0.4  # cell diameters from the edge
 _MANY = 3  # so many cells do not all fade in one frame
 _TOUCHING = 1.5  # two cells may be one if their centres are within this many mean diameters
 
@@ -76,7 +77,8 @@ def _searches(around: Neighbourhood, active: np.ndarray, on: np.ndarray, beyond:
         end, frame = end[has_hope], frame[has_hope]
         parts.append((end, frame, around.seen_in(frame, end)))
     template, frame, position = map(np.concatenate, zip(*parts, strict=True))
-    return Searches(template, frame, position, candidates.owners(on) != NONE)
+    may_have_left = around.inland[template, (frame > candidates.frame[template]).astype(int)] < _HALF_OUT
+    return Searches(template, frame, position, candidates.owners(on) != NONE, may_have_left)
 
 
 def _along(step: np.ndarray, cell: np.ndarray, one: np.ndarray, other: np.ndarray, frames: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, cast
 
 import numpy as np
 import torch
-from annotated_types import Ge
+from annotated_types import Ge, Lt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -34,6 +34,7 @@ class PotentialSettings:
         overruling: The most that it costs, per frame, to `cut` or `join` cells against the detector.
             If None, such cells are scored like any other.
         rejoin: Whether a join gets that price even where the cell term has turned the same union down.
+        at_edge: The least foreground probability at which feedback finds a cell that may have left the field.
         alone: Added to the energy of ALONE's term. Without that term, (5.13) decides.
         ceiling: A cell's log-odds are at most this, plus twice its pixels' mean logit and its log size.
         tracklet: The frames that a motion term spans; 1 for none.
@@ -50,6 +51,7 @@ class PotentialSettings:
     tracklet: Literal[1, 3, 5] = 3
     sectors: Annotated[int, Ge(1)] = 1
     rejoin: bool = False
+    at_edge: Annotated[float, Ge(0), Lt(1)] = 0.0
 
 
 class Evidence(NamedTuple):

@@ -155,7 +155,8 @@ class JointTracker:
             found = self.doubts(state, asked)
             price, asked = self._prices(found), np.append(asked, found.grounds[:, 0])
             requests = found.requests.with_cuts(price[found.grounds[:, 0]] < _DEAREST_CUT)
-            self.ask(self.candidates, replace(requests, rejoin=self.graph.potentials.settings.rejoin))
+            rules = self.graph.potentials.settings
+            self.ask(self.candidates, replace(requests, rejoin=rules.rejoin, at_edge=rules.at_edge))
             self.problem = problem = self._posed(self.graph.update(price))
             chain = self.chain(problem, state.grown(len(problem.frame), len(problem.transitions)))
             chain.clamp(self._held(problem))
