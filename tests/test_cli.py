@@ -288,6 +288,8 @@ MISTAKES = [
     *for_both("masks=junk.tif", "junk.tif"),
     *for_both("masks=sim/01_GT/TRA", "masks of this movie, not sim/01_GT/TRA"),
     *for_both("foo=1", "Unknown option foo"),
+    *for_both("frame_interval=5min", "number of seconds"),
+    ("jointtrack track movie.tif -o new pixel_size=0,65", "a decimal as 0.5"),
     *for_both("+foo=1", "Unknown option foo"),
     *for_both("tracker.foo=1", "Unknown option tracker.foo"),
     *for_both("border=wide", "border='wide'"),

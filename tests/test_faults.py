@@ -169,6 +169,17 @@ def test_full_disk_keeps_the_model_that_was_to_be_replaced(model, tmp_path, snap
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.parametrize("line", ["track", "track tracker=particles tracker.score=network", "segment"])
+def test_model_for_another_dimension_is_named(line, here, refusal):
+    with zipfile.ZipFile(max(STORED.glob("*.zip"))) as archive:
+        Path("flat.pt").write_bytes(archive.read("particles.pt" if "particles" in line else "joint.pt"))
+    tifffile.imwrite("deep.tif", np.zeros((2, 5, 20, 20), np.uint8), imagej=True, metadata={"axes": "TZYX"})
+
+    error = refusal(f"{line} deep.tif --model flat.pt -o new pixel_size=[1,1,1]")
+
+    assert "flat.pt: " in error and "2D" in error
+
+
 # What is stored names no code
 
 FORMULA, TARGET = "${oc.env:SECRET}", {"_target_": "builtins.open", "_args_": ["ran", "w"]}
@@ -193,6 +204,7 @@ def test_a_results_config_stays_plain_data(here, monkeypatch):
     run, plain = json.loads(record.read_text()), json.loads(state.read_text())
     run["config"] |= {"model": FORMULA, "input": FORMULA, "tracker": {**run["config"]["tracker"], **TARGET}}
     plain |= {"movie": [FORMULA], "source": plain["source"] | {"name": FORMULA}, **TARGET}
+    del plain["checksum"]
     record.write_text(json.dumps(run))
     state.write_text(json.dumps(plain))
 
@@ -342,6 +354,13 @@ def test_result_whose_track_file_is_cut_short_is_not_opened(here):
 
     with pytest.raises(InputError, match=r"do not agree with its res_track\.txt"):
         jointtrack.load("plate/a")
+
+
+def test_state_that_was_edited_by_hand_is_refused(here, refusal):
+    state = Path("plate/a/state/state.json")
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"spacing": [0, 0]}, indent=2))
+
+    assert "state.json has been changed" in refusal("correct plate/a --pins pins.csv -o new")
 
 
 READERS = ["evaluate {} 01_GT", "correct {} --pins pins.csv -o new"]

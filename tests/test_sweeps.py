@@ -12,7 +12,7 @@ from hydra import compose, initialize_config_dir
 
 from jointtrack import InputError
 from jointtrack.cli import sweeps
-from jointtrack.config import CONF
+from jointtrack.core.paths import CONF
 
 TRACK = Path(__file__).parents[1] / "track.py"
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,13 +18,17 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from jointtrack.core.errors import InputError
+from jointtrack.core.paths import CONF
 
 Schema = TypeVar("Schema")
 
-# A checkout keeps conf/ at its top; a wheel carries it in the package.
-_PACKAGE = Path(__file__).parent
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-_WHERE = "docs/options.md lists the options."
+_WHERE = "The command's --help shows the options."
+_UNITS = {
+    "frame_interval": "seconds",
+    "pixel_size": "µm",
+    **dict.fromkeys(("border", "cell_diameter", "max_step"), "pixels"),
+    **dict.fromkeys(("max_gap", "window"), "frames"),
+}
 _FROM_RESOLVER = "InputError raised while resolving interpolation: "
 
 
@@ -45,6 +48,8 @@ def explained() -> Iterator[None]:
         ) from error
     except (HydraException, OmegaConfBaseException) as error:
         reason = str(error).strip().splitlines()[0].removeprefix(_FROM_RESOLVER)
+        if reason.startswith("Ambiguous value"):
+            reason += ". Write a decimal as 0.5 and a list as [1,2], and quote text with a comma twice."
         unknown = re.match(r"Could not override '(.*)'", reason)
         raise InputError(f"Unknown option {unknown[1]}. {_WHERE}" if unknown else reason) from error
 
@@ -119,4 +124,6 @@ def check(schema: type[Schema], config: Mapping[str, Any]) -> Schema:
                 f"{option} must be text, but was read as {error['input']!r}. "
                 f'Quote it twice, as in "{option}={example}".'
             ) from errors
-        raise InputError(f"{option}={error['input']!r} is not allowed. {error['msg']}.") from errors
+        unit = _UNITS.get(option.removeprefix("data."))
+        cure = f" Give a plain number of {unit}." if unit else ""
+        raise InputError(f"{option}={error['input']!r} is not allowed. {error['msg']}.{cure}") from errors

@@ -35,7 +35,6 @@ def test_all_frames_empty(wandering, tracker):
     assert wandering([], frames=4, shape=(60, 60)).tracked(tracker).table.empty
 
 
-@only("joint-pixels", "joint-masks", "conservation-pixels", "conservation-masks", "particles-table")
 def test_one_frame(wandering, tracker):
     assert_right(wandering(frames=1), tracker)
 

@@ -11,9 +11,10 @@ import jointtrack
 from jointtrack import InputError
 from jointtrack.api.conservation import check_tracking, train_on_marks
 from jointtrack.cli.command import main
-from jointtrack.config import CONF, check, compose
+from jointtrack.config import check, compose
 from jointtrack.conservation.problem import WEIGHTS
 from jointtrack.core.geometry import regions
+from jointtrack.core.paths import CONF
 from jointtrack.io.ctc import write_sequence
 from jointtrack.io.marks import read_examples, read_strokes
 from jointtrack.pipeline.conservation import Conservation

@@ -6,6 +6,7 @@ import pytest
 
 import jointtrack
 from jointtrack import InputError
+from jointtrack.analysis.particle_scores import particle_scores
 from jointtrack.cli import command
 from jointtrack.simulate.particles import Recording, simulate_particles
 
@@ -209,11 +210,19 @@ def test_threads_do_not_change_the_result():
     pd.testing.assert_frame_equal(*tables)
 
 
+def test_a_single_frame_gives_its_spots_and_no_noise_along_the_border():
+    movie, truth = simulate_particles("vesicle", Recording(snr=7, frames=4, shape=(256, 256), seed=5))
+
+    table = track(movie.frames[:1]).table
+
+    assert particle_scores(table, truth[truth["frame"] == 0])["JSC"] == 1
+    assert table["track_id"].is_unique and table["p_object"].isna().all()
+
+
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
-        ((1, 32, 32), {}, "at least 2 frames"),
-        ((9, 6, 32), {}, "at least 2 frames"),
+        ((9, 6, 32), {}, "need at least"),
         ((5, 32, 32), {"tracker.width": [1, 1, 1]}, "a width for each axis"),
         ((5, 32, 32), {"tracker.score": "network"}, "needs a model"),
         ((5, 32, 32), {"tracker.score": "filter", "tracker.clip": [3, 2]}, "leaves nothing"),

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jointtrack.config import compose
-from jointtrack.core.errors import InputError
+from jointtrack.core.errors import InputError, naming
 from jointtrack.core.imports import importing
 from jointtrack.pipeline.result import Result, spare_sources
 from jointtrack.pipeline.stored import system_of
@@ -52,11 +52,11 @@ def track(
     given = {"input": movie, "model": model, "masks": masks, "truth": truth, "pins": pins}
     paths = {name: value for name, value in given.items() if isinstance(value, str | os.PathLike)}
     config = _composed({**options, **paths, "seed": seed})
-    if pins is None or "pins" in paths:
-        return tracker(config).track(config, movie, model, masks, truth)
-    return (
-        tracker(config | {"pins": "a table"}).track(config, movie, model, masks, None).corrected(pins, truth)
-    )
+    with naming(model):
+        if pins is None or "pins" in paths:
+            return tracker(config).track(config, movie, model, masks, truth)
+        result = tracker(config | {"pins": "a table"}).track(config, movie, model, masks, None)
+    return result.corrected(pins, truth)
 
 
 def segment(movie: Any, model: Any = None, **options: Any) -> np.ndarray:
@@ -97,7 +97,8 @@ def tracker(config: dict[str, Any]) -> Any:
 
 def segment_with(config: dict[str, Any], movie: Any, model: Any) -> np.ndarray:
     module, config = segmenter(config, model)
-    return np.asarray(module.segment(config, movie, model))
+    with naming(model):
+        return np.asarray(module.segment(config, movie, model))
 
 
 def segmenter(config: dict[str, Any], model: Any) -> tuple[Any, dict[str, Any]]:
@@ -116,7 +117,9 @@ def train_with(config: dict[str, Any], started: float, *in_memory: Any) -> Any:
     """A config with no tracker trains a shape prior."""
     if isinstance(config.get("output"), str):
         spare_sources(config["output"], config)
-    return (tracker(config) if "tracker" in config else _system("shape")).train(config, started, *in_memory)
+    system = tracker(config) if "tracker" in config else _system("shape")
+    with naming(config.get("init")):
+        return system.train(config, started, *in_memory)
 
 
 def _tracker_name(config: dict[str, Any]) -> Any:

@@ -21,7 +21,6 @@ from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.detect.sizing import suited
 from jointtrack.io.movie import read_training_movie
-from jointtrack.io.pins import read_pins
 from jointtrack.pipeline.cells import label_frames
 from jointtrack.pipeline.conservation import Conservation, SolverRecorder
 from jointtrack.pipeline.conservation_model import ConservationModel
@@ -52,8 +51,7 @@ def demo(seed: int) -> tuple[Movie, Truth]:
 def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any) -> Result:
     settings, recorder = check_tracking(config), SolverRecorder()
     with recorder.stage("read"):
-        movie, masks, truth = read_cells(settings, movie, masks, truth, lazily=True)
-        pins = None if settings.pins is None else read_pins(settings.pins, (movie or masks).frames.shape)
+        movie, masks, truth, pins = read_cells(settings, movie, masks, truth)
         steps = _steps(model, settings, recorder, None if masks else movie)
     with steps.highs:
         if masks is None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import pandas as pd
 from annotated_types import Ge
 
 from jointtrack.core.errors import InputError
@@ -14,6 +15,7 @@ from jointtrack.evaluation import as_truth
 from jointtrack.io.formats import is_table
 from jointtrack.io.masks import open_masks, read_masks
 from jointtrack.io.movie import LazyMovie, open_movie, read_movie
+from jointtrack.io.pins import read_pins
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,15 @@ def read(movie: Any, options: Options, lazily: bool = False) -> Movie:
 
 
 def read_cells(
-    options: Options, movie: Any, masks: Any, truth: Any, lazily: bool = False
-) -> tuple[Movie | None, Movie | None, Truth | None]:
-    """A cell tracker's inputs, which agree in shape. There is a movie, or there are masks, or both."""
+    options: Options, movie: Any, masks: Any, truth: Any
+) -> tuple[Movie | None, Movie | None, Truth | None, pd.DataFrame | None]:
+    """A cell tracker's inputs and pins, which agree in shape. There is a movie, or masks, or both."""
     if movie is None and masks is None:
         raise InputError("There is nothing to track. Give a movie, masks or both.")
     if masks is None and options.foreground is not None:
         raise InputError("foreground names a class of the masks, and there are none. Give masks, or omit it.")
-    movie = None if movie is None else read(movie, options, lazily)
-    masks = None if masks is None else _read_masks(masks, movie, options, lazily)
+    movie = None if movie is None else read(movie, options, lazily=True)
+    masks = None if masks is None else _read_masks(masks, movie, options)
     if movie and masks:
         movie = replace(movie, pixel_size=masks.pixel_size, frame_interval=masks.frame_interval)
     truth = None if truth is None else as_truth(truth)
@@ -69,7 +71,7 @@ def read_cells(
             f"The truth has {len(truth.markers)} frames of {truth.markers[0].shape}, but the input has "
             f"{len(source.frames)} of {source.shape}. Give the truth of this movie."
         )
-    return movie, masks, truth
+    return movie, masks, truth, None if options.pins is None else read_pins(options.pins, source.frames.shape)
 
 
 def open_inputs(options: Options) -> list[LazyMovie]:
@@ -94,9 +96,9 @@ def _movie_options(options: Options) -> tuple[Any, ...]:
     return options.axes, options.channel, options.pixel_size, options.frame_interval, options.position
 
 
-def _read_masks(masks: Any, movie: Movie | None, options: Options, lazily: bool) -> Movie:
+def _read_masks(masks: Any, movie: Movie | None, options: Options) -> Movie:
     """With the calibration of the options or the movie, or else their own."""
-    labels = read_masks(masks, options.axes, options.position, options.foreground, lazily)
+    labels = read_masks(masks, options.axes, options.position, options.foreground, lazily=True)
     _check_pair((movie or labels).frames.shape, labels.frames.shape, options)
     _check_fit(options, labels.shape)
     calibrated = movie or open_movie(labels, None, None, options.pixel_size, options.frame_interval)

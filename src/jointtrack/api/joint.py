@@ -16,7 +16,6 @@ from jointtrack.core.imports import importing
 from jointtrack.core.movie import Movie
 from jointtrack.core.truth import Truth
 from jointtrack.detect.sizing import suited
-from jointtrack.io.pins import read_pins
 from jointtrack.pipeline.model import BUNDLED, BUNDLED_LINKING, Model
 from jointtrack.pipeline.record import Recorder
 from jointtrack.pipeline.result import Result
@@ -44,12 +43,10 @@ def demo(seed: int) -> tuple[Movie, Truth]:
 def track(config: dict[str, Any], movie: Any, model: Any, masks: Any, truth: Any) -> Result:
     settings, recorder = check_tracking(config), Recorder()
     with recorder.stage("read"):
-        movie, masks, truth = read_cells(settings, movie, masks, truth, lazily=True)
-        shape = (movie or masks).frames.shape
-        pins = None if settings.pins is None else read_pins(settings.pins, shape)
+        movie, masks, truth, pins = read_cells(settings, movie, masks, truth)
         steps = tracking(BUNDLED_LINKING if model is None and masks else model, settings, recorder)
     steps = steps if masks else _suited(steps, movie, settings)
-    if len(windows := plan(shape, settings.window, settings.max_gap)) > 1:
+    if len(windows := plan((movie or masks).frames.shape, settings.window, settings.max_gap)) > 1:
         tracked = Stream(steps, movie, masks).track(windows, _windows_folder(config, settings))
     else:
         with recorder.stage("read"):

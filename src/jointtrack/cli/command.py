@@ -12,13 +12,24 @@ from typing import Any, NoReturn
 from jointtrack.cli.console import console, print_scores
 from jointtrack.core.errors import InputError
 from jointtrack.core.imports import importing
+from jointtrack.core.paths import CONF
 
 _OPTION = re.compile(r"[+~]*[A-Za-z_][\w.]*=")
+_OVERWRITE = "overwrite=true replaces an earlier output."
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+def _options_in(config: str, *as_arguments: str) -> str:
+    """The plain options of a file in conf/, with their defaults and comments."""
+    text = (CONF / f"{config}.yaml").read_text(encoding="utf-8")
+    found = re.findall(r"^(\w+): ([^#\n]+?)(?: # (.*))?$", text, re.MULTILINE)
+    notes = {f"{key}={value.replace(' ', '')}": note for key, value, note in found if key not in as_arguments}
+    lines = [f"  {option:20}  {note}".rstrip() for option, note in notes.items()]
+    return "\n".join(["further options, with their defaults:", *lines, f"The nested ones are in {CONF}"])
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,15 +39,19 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version("jointtrack"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: Any, summary: str, writes: bool = True) -> argparse.ArgumentParser:
-        epilog = "Further options are written key=value; docs/options.md lists them." if writes else None
-        sub = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary, epilog=epilog)
+    tracking = _options_in("track", "input", "output", "model", "masks", "truth", "pins")
+
+    def command(run: Any, summary: str, options: str, writes: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary, epilog=options)
+        sub.formatter_class = argparse.RawDescriptionHelpFormatter
         sub.set_defaults(run=run)
         if writes:
             sub.add_argument("-o", "--output", required=True, metavar="DIR")
         return sub
 
-    track = command(_track, "Segment and track movies. Each of several movies or positions goes to DIR/NAME.")
+    track = command(
+        _track, "Segment and track movies. Each of several movies or positions goes to DIR/NAME.", tracking
+    )
     track.add_argument(
         "movies",
         nargs="*",
@@ -46,35 +61,48 @@ def _parser() -> argparse.ArgumentParser:
     track.add_argument("--masks", help="link these label images; {name} stands for the movie's name")
     track.add_argument("--truth", help="score against this truth folder, such as {name}_GT")
     track.add_argument("--pins", metavar="FILE", help="keep these corrections, such as {name}_pins.csv")
-    correct = command(_correct, "Solve a saved result again near new pins, without the network.")
+    correct = command(_correct, "Solve a saved result again near new pins, without the network.", _OVERWRITE)
     correct.add_argument("result", metavar="RESULT")
     correct.add_argument("--pins", required=True, metavar="FILE", help="the corrections to keep")
     correct.add_argument("--movie", help="for the intensities, if it has moved")
     correct.add_argument("--truth", help="score against this truth folder")
-    segment = command(_segment, "Write the detector's masks, frame by frame.")
+    segment = command(_segment, "Write the detector's masks, frame by frame.", tracking)
     segment.add_argument("input", metavar="MOVIE")
     for sub in (track, segment):
         sub.add_argument("--model", metavar="FILE", help="from training; by default the bundled model")
     train = command(
-        _train, "Train on a Cell Tracking Challenge folder or a labelled movie; write DIR/model.pt."
+        _train,
+        "Train on a Cell Tracking Challenge folder or a labelled movie; write DIR/model.pt.",
+        _options_in("train", "output", "minutes"),
     )
     train.add_argument("data", metavar="DATA")
     train.add_argument("--labels", help="a few labelled frames of the movie DATA, as a folder or a stack")
     train.add_argument("--minutes", type=float, metavar="N")
-    evaluate = command(_evaluate, "Print the scores of a result against its truth.", writes=False)
+    evaluate = command(
+        _evaluate,
+        "Print the scores of a result against its truth.",
+        "A GEFF also takes pixel_size= and radius=, and particles take pixel_size=.",
+        writes=False,
+    )
     evaluate.add_argument(
         "result", metavar="RESULT", help="a result folder, or any tracker's CTC folder or GEFF"
     )
     evaluate.add_argument("truth", metavar="TRUTH")
     evaluate.add_argument("--masks", help="the label images of a GEFF that does not lead to them")
-    compare = command(_compare, "Compare groups of results: curves, a table per movie and effect sizes.")
+    compare = command(
+        _compare, "Compare groups of results: curves, a table per movie and effect sizes.", _OVERWRITE
+    )
     compare.add_argument("results", metavar="DIR", help="holds a result folder per movie")
     compare.add_argument("--groups", required=True, metavar="FILE", help="has the columns movie and group")
     compare.add_argument(
         "--measure", nargs="+", action="extend", metavar="COLUMN", help="by default speed, elongation, count"
     )
     compare.add_argument("--control", metavar="GROUP", help="by default the one named so, or else the first")
-    simulate = command(_simulate, "Write a simulated movie to DIR/01 and its truth to DIR/01_GT.")
+    simulate = command(
+        _simulate,
+        "Write a simulated movie to DIR/01 and its truth to DIR/01_GT.",
+        f"Further options include seed=1, frames=100 and shape=[512,512].\n{_OVERWRITE}",
+    )
     simulate.add_argument("scenario", metavar="SCENARIO", help="such as cells, crowded, cells3d or vesicle")
     return parser
 
@@ -205,7 +233,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         args, unknown = _parser().parse_known_args([word for word in arguments if word not in options])
         if unknown:
             raise InputError(
-                f"Cannot use {' '.join(unknown)}. Options that --help does not list are written key=value, "
+                f"Cannot use {' '.join(unknown)}. Further options are written key=value, "
                 "as in overwrite=true."
             )
         args.run(args, options)

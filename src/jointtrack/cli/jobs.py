@@ -10,7 +10,7 @@ from jointtrack import api
 from jointtrack.api.fingerprint import fingerprint
 from jointtrack.api.inputs import Options, open_inputs, read
 from jointtrack.cli.console import print_scores
-from jointtrack.core.errors import InputError
+from jointtrack.core.errors import InputError, naming
 from jointtrack.io.ctc import write_masks
 from jointtrack.io.folder import check_output, growing, write_run
 from jointtrack.pipeline.record import Recorder
@@ -33,7 +33,8 @@ def track(config: dict[str, Any]) -> list[str]:
         spare_sources(settings.output, config)
         check_output(settings.output, settings.overwrite)
     before = fingerprint(config, open_inputs(settings))  # the microscope may still be writing
-    result = tracker.track(config, movie, settings.model, settings.masks, truth)
+    with naming(settings.model):
+        result = tracker.track(config, movie, settings.model, settings.masks, truth)
     result.recorder.notes["fingerprint"] = before
     if settings.output is not None:
         result.save(settings.output, settings.overwrite)
@@ -51,7 +52,7 @@ def segment(config: dict[str, Any]) -> None:
     output = str(settings.output)
     spare_sources(output, config)
     check_output(output, settings.overwrite)
-    with ExitStack() as stack:
+    with naming(settings.model), ExitStack() as stack:
         with recorder.stage("segment"):
             has_own = hasattr(system, "segmentation_writer")
             write = system.segmentation_writer(settings) if has_own else _mask_writer(config, settings)

@@ -18,9 +18,10 @@ from omegaconf import DictConfig, OmegaConf
 from jointtrack.cli import sweeps
 from jointtrack.cli.console import console, exit_on_bad_input
 from jointtrack.cli.outputs import folder_for_several
-from jointtrack.config import CONF, explained
+from jointtrack.config import explained
 from jointtrack.core.errors import InputError
 from jointtrack.core.imports import importing
+from jointtrack.core.paths import CONF
 from jointtrack.io.folder import finished_run
 
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jointtrack.core.backend import free_memory, mixed_precision
-from jointtrack.core.errors import InputError
+from jointtrack.core.errors import DimensionError
 from jointtrack.core.movie import Movie
 from jointtrack.core.threads import map_threads
 from jointtrack.detect.candidates import Candidates
@@ -70,7 +70,7 @@ class DetectorSettings:
     def grid(self, movie: Movie) -> tuple[tuple[int, ...], tuple[float, ...]]:
         """The shape and spacing of the working grid. An axis that is coarser than x is not refined."""
         if len(movie.shape) != self.ndim:
-            raise InputError(
+            raise DimensionError(
                 f"The model is for {self.ndim}D frames, but the movie's have shape {movie.shape}. "
                 "Check axes=, or train a model on such movies."
             )

@@ -45,11 +45,16 @@ def _padding(frame: np.ndarray) -> np.ndarray:
     )
 
 
-def _medians(image: np.ndarray, windows: Sequence[float]) -> np.ndarray:
-    """Along y and then x. SciPy's median is quick in one dimension only, so the lines are joined."""
+def _medians(image: np.ndarray, windows: Sequence[float], is_noisy: bool) -> np.ndarray:
+    """Along y and then x. SciPy's median is quick in one dimension only, so the lines are joined.
+
+    Repeating the border's pixels keeps an edge there, but also the noise of an image from a single frame.
+    """
     for window in windows[-2:]:
         half, lines = round(window / 2), image.swapaxes(-1, -2)
-        padded = np.pad(lines, [(0, 0)] * (lines.ndim - 1) + [(half, half)], "edge")
+        padded = np.pad(
+            lines, [(0, 0)] * (lines.ndim - 1) + [(half, half)], "reflect" if is_noisy else "edge"
+        )
         image = ndimage.median_filter(padded.ravel(), 2 * half + 1).reshape(padded.shape)[..., half:-half]
     return image.copy()
 
@@ -69,7 +74,9 @@ def has_edges(frames: np.ndarray, times: np.ndarray, widths: Sequence[float], da
         return True
     blocks = pool(torch.from_numpy(some), [max(_WINDOW / _BLOCKS * width, 1) for width in widths]).numpy()
     emptiest = np.sort(blocks, axis=0)[{False: 1, None: _GLANCED // 2, True: -2}[dark]]
-    ridges = _sharp_part(_medians(emptiest, [_BLOCKS - 1] * 2), [_BLOCKS / _WINDOW] * len(widths))
+    ridges = _sharp_part(
+        _medians(emptiest, [_BLOCKS - 1] * 2, len(times) == 1), [_BLOCKS / _WINDOW] * len(widths)
+    )
     height = np.abs(ridges).max() * math.prod(2 * math.sqrt(math.pi) * width for width in widths) ** 0.5
     # A mean deviation would understate the noise of single photons.
     noise = np.median(np.square(_roughness(some[..., ::7, :])).reshape(_GLANCED, -1).mean(axis=1)) ** 0.5
@@ -101,14 +108,14 @@ class _Scene(NamedTuple):
         quarter = len(frames) // 4
         steady = ordered[quarter : len(frames) - quarter].mean(axis=0)  # without the spots that pass by
         # Beside an edge a median is off by about the noise, hence the blur.
-        level = _medians(ndimage.uniform_filter(steady, 3, axes=(-2, -1)), windows)
+        level = _medians(ndimage.uniform_filter(steady, 3, axes=(-2, -1)), windows, len(frames) == 1)
         # It also cuts bends short, so an edge may shift a little.
         shift = [1, *(2 * round(window / 8) + 1 for window in windows[-2:])][-level.ndim :]
         leeway = ndimage.morphological_gradient(level, shift) / 2
         level += (steady - level).clip(-leeway, leeway)
         rough = _mean_of_real(_roughness(frames - level), is_real[..., 4:] & is_real[..., :-4])
         rough = np.pad(rough, [(0, 0)] * (rough.ndim - 1) + [(2, 2)], "edge") * math.sqrt(math.pi / 2)
-        noise = np.maximum(_medians(rough, windows), np.minimum(rough, leeway / 2))
+        noise = np.maximum(_medians(rough, windows, len(frames) == 1), np.minimum(rough, leeway / 2))
         return cls(level, _sharp_part(level, widths), noise)
 
     def towards(self, later: "_Scene", share: float) -> "_Scene":

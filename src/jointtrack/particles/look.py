@@ -10,7 +10,7 @@ from torch import Tensor
 
 from jointtrack.core.backend import to_host
 from jointtrack.particles.backdrop import Backdrop, exposed, has_edges
-from jointtrack.particles.peaks import STRONG, around, logarithm, parabola, weighted_median
+from jointtrack.particles.peaks import CERTAIN, STRONG, around, logarithm, parabola, weighted_median
 from jointtrack.particles.significance import (
     correlate,
     local_maxima,
@@ -25,7 +25,6 @@ _SAMPLE_PIXELS = 2**20
 _USUAL_WIDTH = 1.35  # px, for spots that are too faint to measure
 _BROAD_WIDTH = 4.0  # px; a backdrop for spots this wide spares any that are yet to be measured
 _NARROWEST = 0.6
-_CERTAIN = 5.5  # a height that noise does not reach; its peaks would make spots seem narrow
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def _look(
 ) -> Look:
     times = backdrop.times
     pairs = min(max(_SAMPLE_PIXELS // (2 * backdrop.frames[0].size), 1), len(times) // 2)
-    chosen = (np.linspace(0, len(times) - 2, pairs).astype(int)[:, None] + [0, 1]).ravel()
+    chosen = (np.linspace(0, len(times) - 2, pairs).astype(int)[:, None] + [0, 1]).ravel() if pairs else [0]
     sample = backdrop.removed(times[chosen])[0].to(device)
     planes = sample.flatten(0, -3)
     octaves = [
@@ -122,7 +121,7 @@ def _fit_widths(frames: Tensor, widths: np.ndarray) -> list[float]:
             logarithm(around(to_host(scores), peaks[:, 0], peaks[:, 1:])[1]), len(widths)
         )
         height = np.exp(height)
-        if (height - _CERTAIN).clip(min=0).sum() < 10:
+        if (height - CERTAIN).clip(min=0).sum() < 10:  # peaks of noise would make spots seem narrow
             break
         typical = height > weighted_median(height, (height - STRONG).clip(0, 10)) / 2
         variance = 1 / np.median(np.einsum("ndd->nd", curvature[typical]), axis=0).clip(min=1e-4) - widths**2
@@ -136,6 +135,8 @@ def _fit_widths(frames: Tensor, widths: np.ndarray) -> list[float]:
 
 
 def _flicker(scores: Tensor) -> float:
+    if len(scores) == 1:
+        return 1.0
     change = float((scores[1::2] - scores[::2]).flatten()[::11].abs().median()) / (0.6745 * math.sqrt(2))
     return min(max((change / 0.9) ** 2, 0.01), 1.0)  # chance alone lowers it a little
 

@@ -9,7 +9,10 @@ from functools import cache
 import numpy as np
 from scipy.spatial import KDTree
 
+from jointtrack.core.columns import Columns
+
 STRONG = 4.0  # a height above which a peak's shape means something
+CERTAIN = 5.5  # and one that noise does not reach
 _INFLUENCE = 5.0  # in spot widths
 _ROUNDS = 4
 _PAIR = 1.75  # what two spots that merge weigh, over one
@@ -17,19 +20,13 @@ _OBLONG = 1.12  # the least ratio of variances for a pair; a round spot is just 
 
 
 @dataclass(frozen=True)
-class Peaks:
+class Peaks(Columns):
     """`overlap` sums how much a peak resembles each of its neighbours, from 0 to 1."""
 
     frame: np.ndarray
     position: np.ndarray
     height: np.ndarray
     overlap: np.ndarray
-
-    def select(self, rows: np.ndarray) -> "Peaks":
-        return Peaks(*(column[rows] for column in vars(self).values()))
-
-    def joined(self, other: "Peaks") -> "Peaks":
-        return Peaks(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 @cache
@@ -142,7 +139,7 @@ class _Crowd:
         twins = peaks.select(rows)
         peaks.position[rows] += shift
         twins.position[:] -= shift
-        return peaks.joined(twins)
+        return Peaks.joined([peaks, twins])
 
 
 def deblend(scores: np.ndarray, peaks: Peaks, widths: np.ndarray) -> Peaks:
@@ -158,7 +155,7 @@ def deblend(scores: np.ndarray, peaks: Peaks, widths: np.ndarray) -> Peaks:
             break
         crowd = _Crowd(scores, parted, widths)
         crowd.settle()
-    return crowd.peaks.joined(peaks.select(~is_strong))
+    return Peaks.joined([crowd.peaks, peaks.select(~is_strong)])
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:

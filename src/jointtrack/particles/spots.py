@@ -12,7 +12,7 @@ from jointtrack.core.backend import to_host
 from jointtrack.core.movie import Movie
 from jointtrack.core.threads import map_threads
 from jointtrack.particles.look import Look
-from jointtrack.particles.peaks import Peaks, around, deblend, locate, summit
+from jointtrack.particles.peaks import CERTAIN, Peaks, around, deblend, locate, summit
 from jointtrack.particles.points import Points
 from jointtrack.particles.significance import correlate, local_maxima
 
@@ -38,6 +38,11 @@ def _peaks(scores: Tensor, least: float, widths: np.ndarray) -> Peaks:
 
 def matched(_: Tensor, scores: Tensor, widths: np.ndarray) -> tuple[Peaks, None]:
     return deblend(to_host(scores), _peaks(scores, _LOWEST, widths), widths), None
+
+
+def certain(white: Tensor, scores: Tensor, widths: np.ndarray) -> tuple[Peaks, None]:
+    peaks = matched(white, scores, widths)[0]
+    return peaks.select(peaks.height > CERTAIN), None
 
 
 def clipped(low: float, high: float) -> Scorer:
@@ -78,7 +83,7 @@ def find_spots(movie: Movie, look: Look, scorer: Scorer, device: torch.device) -
         return replace(peaks, frame=frames[peaks.frame], position=inside), evidence, level
 
     parts, evidences, levels = zip(*map_threads(search, backdrop.chunks(), "frames"), strict=True)
-    peaks = Peaks(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    peaks = Peaks.joined(parts)
     order, noise = np.argsort(peaks.frame, kind="stable"), np.concatenate(levels)
     order = order[noise[order] > 0]
     peaks, noise = peaks.select(order), noise[order]

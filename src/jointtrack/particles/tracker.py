@@ -84,6 +84,8 @@ class Tracker:
         present = presence(len(problem.points), ends, samples)
         p_object, p_link = np.zeros(len(points)), np.full(len(points), np.nan)
         p_object[problem.rows] = present.mean(axis=1)
+        if len(points.times) == 1:  # with no links to sample, nothing is known
+            p_object[:] = np.nan
         p_link[problem.rows[target]] = samples[chosen].sum(axis=1) / (present[source] & present[target]).sum(
             axis=1
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from jointtrack.core.errors import InputError
+from jointtrack.core.errors import DimensionError, InputError
 from jointtrack.core.movie import Movie
 from jointtrack.io.calibration import MICROMETRES
 from jointtrack.io.point_table import PointTable
@@ -43,11 +43,8 @@ class Source:
 
 def look_of(movie: Movie, settings: TrackerSettings, device: torch.device) -> Look:
     shape, given = movie.shape, settings.width
-    if len(movie.frames) < 2 or np.less(shape, _SMALLEST[-len(shape) :]).any():
-        raise InputError(
-            f"The movie has {len(movie.frames)} frame(s) of {shape}. Particles need at least 2 frames of "
-            f"{_SMALLEST[-len(shape) :]}. Check the axes."
-        )
+    if np.less(shape, least := _SMALLEST[-len(shape) :]).any():
+        raise InputError(f"The frames have shape {shape}. Particles need at least {least}. Check the axes.")
     if isinstance(given, list) and len(given) != len(shape):
         raise InputError(f"tracker.width={given} does not fit frames of {shape}. Give a width for each axis.")
     widths = (
@@ -59,7 +56,10 @@ def look_of(movie: Movie, settings: TrackerSettings, device: torch.device) -> Lo
 def of_movie(movie: Movie, settings: TrackerSettings, model: ParticleModel, device: torch.device) -> Source:
     scorer = _scorer(settings, model, len(movie.shape), device)
     look = look_of(movie, settings, device)
-    found = spots.find_spots(movie, look, scorer, device)
+    is_still = len(movie.frames) == 1
+    found = spots.find_spots(movie, look, spots.certain if is_still else scorer, device)
+    # No link can confirm the spots of a single frame, so they are all kept, like the rows of a table.
+    points = replace(found.points, height=None) if is_still else found.points
     units = Units(movie.spacing, movie.pixel_size[-1] if movie.pixel_size else None, movie.frame_interval)
     per_axis = {"measured": found.points.position / movie.spacing, "error": found.error}
     columns = {
@@ -67,9 +67,7 @@ def of_movie(movie: Movie, settings: TrackerSettings, model: ParticleModel, devi
         for name, values in per_axis.items()
         for axis, column in zip(units.axes, values.T, strict=True)
     }
-    return Source(
-        found.points, units, {**columns, "amplitude": found.amplitude}, pd.DataFrame(), asdict(look)
-    )
+    return Source(points, units, {**columns, "amplitude": found.amplitude}, pd.DataFrame(), asdict(look))
 
 
 def _scorer(settings: TrackerSettings, model: ParticleModel, ndim: int, device: torch.device) -> spots.Scorer:
@@ -88,7 +86,7 @@ def _scorer(settings: TrackerSettings, model: ParticleModel, ndim: int, device: 
             "tracker.score=network needs a model with a network. Train one with the detector stage."
         )
     if network.ndim != ndim:
-        raise InputError(
+        raise DimensionError(
             f"The network is {network.ndim}D, but the movie is {ndim}D. Use tracker.score=matched."
         )
     return spots.learned(copy.deepcopy(network).to(device).eval())

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from jointtrack.core.errors import InputError
+from jointtrack.core.errors import DimensionError, InputError
 from jointtrack.detect.images import resize
 from jointtrack.detect.networks import UNet
 from jointtrack.pipeline.stored import opened, restored, write_tensors
@@ -71,7 +71,7 @@ class ShapeModel:
     def working_shape(self, shape: tuple[int, ...], cell_diameter: float | None = None) -> tuple[int, ...]:
         """What an image of this shape is resized to."""
         if len(shape) != len(self.prior.field):
-            raise InputError(
+            raise DimensionError(
                 f"The prior is {len(self.prior.field)}D, but the images have shape {shape}. "
                 "Give single planes, or name the axes with axes=TYX."
             )

@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from jointtrack.conservation.mergers import cut
+from jointtrack.core.columns import Columns
 from jointtrack.core.errors import InputError
 from jointtrack.io.pins import MOST_IN_A_BLOB
 from jointtrack.pipeline.correction.cells import Cells
@@ -31,7 +32,7 @@ class Contradiction(InputError):
 
 
 @dataclass(frozen=True)
-class Marks:
+class Marks(Columns):
     """The points of pins in one frame. All but the empty ones lie in a cell.
 
     Attributes:
@@ -46,9 +47,6 @@ class Marks:
     is_cell: np.ndarray
     is_empty: np.ndarray
     source: np.ndarray
-
-    def __getitem__(self, which: np.ndarray) -> "Marks":
-        return Marks(*(values[which] for values in vars(self).values()))
 
 
 class Canvas:
@@ -66,7 +64,7 @@ class Canvas:
 
     def obey(self, marks: Marks, evidence: Callable[[], np.ndarray]) -> np.ndarray:
         """Returns the flat indices of the pixels in and next to counted blobs."""
-        wanted = marks[~marks.is_empty]
+        wanted = marks.select(~marks.is_empty)
         for at in np.flatnonzero(marks.count == 0):
             blob = self._blob(marks.place[at])
             if len(inside := wanted.name[blob[tuple(wanted.place.T)]]):
@@ -78,7 +76,7 @@ class Canvas:
                 self._draw(place, evidence())
         found, shared = np.unique(self.at(marks.place), return_counts=True)
         for label in found[(shared > 1) & (found > 0)]:
-            self._separate(label, marks[self.at(marks.place) == label])
+            self._separate(label, marks.select(self.at(marks.place) == label))
         self._erase(self.at(marks.place[marks.is_empty]))
         counted = [self._count(wanted, at) for at in np.flatnonzero(wanted.count > 0).tolist()]
         return np.concatenate([np.zeros(0, np.int64), *counted])
@@ -148,7 +146,7 @@ class Canvas:
 
     def _count(self, marks: Marks, at: int) -> np.ndarray:
         blob, name, count = self._blob(marks.place[at]), marks.name[at], marks.count[at]
-        inside, pixels = marks[blob[tuple(marks.place.T)]], self._places(blob)
+        inside, pixels = marks.select(blob[tuple(marks.place.T)]), self._places(blob)
         if len(others := inside.name[(inside.count > 0) & (inside.count != count)]):
             raise Contradiction([name, others[0]], "they give one blob two counts")
         labels, sizes = np.unique(self.at(pixels), return_counts=True)

@@ -53,6 +53,12 @@ def as_json(plain: dict[str, Any]) -> str:
     return json.dumps(plain, default=lambda value: value.tolist())
 
 
+def _checksum(plain: dict[str, Any]) -> int:
+    """Of what JSON keeps of the data. Only the movie's place may be edited."""
+    kept = json.loads(as_json({key: plain[key] for key in plain.keys() - {"movie", "checksum"}}))
+    return zlib.crc32(json.dumps(kept, sort_keys=True).encode())
+
+
 def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
     import zarr
     from zarr.codecs import BloscCodec
@@ -76,7 +82,7 @@ def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
         for part, chunk in _chunks(values, rows):
             stored[part], checksums[name] = chunk, zlib.crc32(chunk.data, checksums[name])
     record = {"format": FORMAT, **plain, "checksums": checksums}
-    (folder / _PLAIN).write_text(as_json(record), encoding="utf-8")
+    (folder / _PLAIN).write_text(as_json(record | {"checksum": _checksum(record)}), encoding="utf-8")
 
 
 def _verified(stored: Any, checksum: int, lazily: bool, folder: Path) -> Frames:
@@ -98,6 +104,8 @@ def opened_state(folder: Path, lazily: bool = False) -> Iterator[tuple[dict[str,
         plain = json.loads((folder / _PLAIN).read_text(encoding="utf-8"))
         if plain["format"] > FORMAT:
             raise InputError(f"{folder} has format {plain['format']}. Upgrade jointtrack to open it.")
+        if plain.get("checksum") not in (None, _checksum(plain)):
+            raise InputError(f"{folder / _PLAIN} has been changed. Put it back, or track the movie again.")
         group = zarr.open_group(folder / _ARRAYS, mode="r", zarr_format=3)  # format 2 allows pickles
         sums = plain["checksums"]
         yield plain, {name: _verified(group[name], sums[name], lazily, folder) for name in sums}

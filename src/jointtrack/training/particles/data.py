@@ -61,6 +61,8 @@ def load_clips(data: DataSettings, seed: int) -> tuple[list[Clip], list[Clip]]:
 
 def _read(root: Path, name: str, data: DataSettings) -> Clip:
     movie = read_training_movie(root / name, data)
+    if len(movie.frames) < 2:
+        raise InputError(f"{root / name} has one frame, and so no links to learn from. Give a longer movie.")
     truth = read_tracks(root / f"{name}_GT")
     if truth.empty or not truth["frame"].between(0, len(movie.frames) - 1).all():
         raise InputError(
