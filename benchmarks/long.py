@@ -1,10 +1,9 @@
 """Time and memory of `jointtrack track` on long movies, and what windows cost.
 
-python benchmarks/long.py DATA WORK [--parts length windows tracks monolayer]
+python benchmarks/long.py DATA WORK [--parts length windows monolayer]
 
 length: Fluo-N2DL-HeLa 02, played back and forth for 100 and 1,000 frames, each run in its own process.
 windows: scores of whole movies and of windows, and the tracks that begin at the seams.
-tracks: masks with more than 65,535 tracks.
 monolayer: a simulated layer of the thesis's size, with a model trained on small ones.
 """
 
@@ -19,7 +18,6 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import tifffile
 
 import jointtrack
 from jointtrack.io.ctc import write_sequence
@@ -78,19 +76,6 @@ def windows(data: Path, _: Path) -> list[dict[str, Any]]:
     return rows
 
 
-def tracks(_: Path, work: Path) -> list[dict[str, Any]]:
-    """400 squares, which show in every other frame."""
-    y, x = np.indices((160, 160))
-    frame = ((y // 8 * 20 + x // 8 + 1) * (y % 8 < 5) * (x % 8 < 5)).astype(np.uint16)
-    masks = frame * (np.arange(340, dtype=np.uint16) % 2)[:, None, None]
-    tifffile.imwrite(work / "many.tif", masks, metadata={"axes": "TYX"})
-    row = command(work / "many", "--masks", work / "many.tif", "max_gap=0", "window=100")
-    result = jointtrack.load(work / "many")
-    return [
-        {"tracks": len(result.track_summary), "same pixels": ((result.masks > 0) == (masks > 0)).all()} | row
-    ]
-
-
 def layer(_: Path, work: Path) -> list[dict[str, Any]]:
     small, large, model = work / "layers", work / "large-layer", work / "layer-model"
     if not model.exists():
@@ -104,7 +89,7 @@ def layer(_: Path, work: Path) -> list[dict[str, Any]]:
 
 
 def main() -> None:
-    parts = {"length": length, "windows": windows, "tracks": tracks, "monolayer": layer}
+    parts = {"length": length, "windows": windows, "monolayer": layer}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)

@@ -19,6 +19,7 @@ from jointtrack.cli.command import main
 from jointtrack.core.frames import LazyArray
 from jointtrack.detect.pieces import Pieces
 from jointtrack.detect.runs import Runs
+from jointtrack.io.ctc import read_result
 from jointtrack.io.masks import read_masks
 from jointtrack.io.movie import LazyMovie, read_movie
 from jointtrack.pipeline.correction.cells import BLANK, Cells
@@ -232,6 +233,19 @@ def test_conservation_tracking_reads_a_long_movie_in_parts(scene, monkeypatch, g
 
     assert isinstance(parts.movie.frames, LazyArray)
     pd.testing.assert_frame_equal(parts.table, whole.table, atol=0.01)
+
+
+def test_more_tracks_than_a_tiff_can_name_give_a_whole_result(tmp_path):
+    y, x = np.indices((240, 240))
+    squares = (y // 4 * 60 + x // 4 + 1) * (y % 4 < 3) * (x % 4 < 3)
+    masks = squares * (np.arange(38) % 2)[:, None, None]  # 3,600 cells show in every other frame
+
+    jointtrack.track(None, masks=masks, max_gap=0, window=WINDOW).save(tmp_path / "out")
+
+    labels, lineage = read_result(tmp_path / "out")
+    assert len(np.unique(labels)) - 1 == len(lineage.ctc_rows()) == 3600 * 19
+    assert pd.read_csv(tmp_path / "out/tracks.csv")["track_id"].nunique() == 3600 * 19
+    np.testing.assert_array_equal(labels > 0, masks > 0)
 
 
 def cells_of(boxes, predecessor):
