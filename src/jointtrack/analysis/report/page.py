@@ -21,6 +21,7 @@ from jointtrack.core.geometry import ball_diameter
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("data", "stage", "player", "charts", "lineages", "decisions", "main")  # each uses those before
 _FRAMES, _OBJECTS = 600, 500_000  # the most that the page holds
+_PIXELS, _FEWEST = 2**28, 100  # the most that is read again for it, if that leaves so many frames
 _POSITION_BITS = 15
 
 
@@ -60,7 +61,9 @@ class Report:
     def stride(self) -> int:
         """One frame in so many is shown."""
         summary = self.summary
-        return math.ceil(max(len(summary.frame_numbers) / _FRAMES, len(summary.table) / _OBJECTS, 1))
+        frames, pixels = len(summary.frame_numbers), math.prod(self.footage.shape)
+        for_reading = min(pixels / _PIXELS, frames / _FEWEST)
+        return math.ceil(max(frames / _FRAMES, len(summary.table) / _OBJECTS, for_reading, 1))
 
     def _overview(self) -> dict[str, str]:
         frames, tracks = self.summary.frames, self.summary.tracks

@@ -85,8 +85,10 @@ def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
     (folder / _PLAIN).write_text(as_json(record | {"checksum": _checksum(record)}), encoding="utf-8")
 
 
-def _verified(stored: Any, checksum: int, lazily: bool, folder: Path) -> Frames:
-    stays = stored.ndim > 2 and (lazily or is_long(stored.shape))
+def _verified(stored: Any, checksum: int, is_own: bool, folder: Path) -> Frames:
+    if is_own:
+        return (in_parts if stored.ndim > 2 else whole)(stored, folder)
+    stays = stored.ndim > 2 and is_long(stored.shape)
     values, found = (in_parts if stays else whole)(stored, folder), 0
     for _, chunk in _chunks(values, stored.chunks[0]):
         found = zlib.crc32(chunk.data, found)
@@ -96,8 +98,11 @@ def _verified(stored: Any, checksum: int, lazily: bool, folder: Path) -> Frames:
 
 
 @contextmanager
-def opened_state(folder: Path, lazily: bool = False) -> Iterator[tuple[dict[str, Any], Arrays]]:
-    """Maps stay on disk if they are long, or `lazily`. An error in using it means that it is damaged."""
+def opened_state(folder: Path, is_own: bool = False) -> Iterator[tuple[dict[str, Any], Arrays]]:
+    """An error in using it means that it is damaged. Long maps stay on disk.
+
+    If it `is_own`, this run has written or checked it: all maps stay on disk, and no sum is checked.
+    """
     import zarr
 
     try:
@@ -108,7 +113,7 @@ def opened_state(folder: Path, lazily: bool = False) -> Iterator[tuple[dict[str,
             raise InputError(f"{folder / _PLAIN} has been changed. Put it back, or track the movie again.")
         group = zarr.open_group(folder / _ARRAYS, mode="r", zarr_format=3)  # format 2 allows pickles
         sums = plain["checksums"]
-        yield plain, {name: _verified(group[name], sums[name], lazily, folder) for name in sums}
+        yield plain, {name: _verified(group[name], sums[name], is_own, folder) for name in sums}
     except InputError:
         raise
     except Exception as error:

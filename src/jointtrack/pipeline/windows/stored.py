@@ -33,9 +33,9 @@ def write_window(folder: Path, state: State, samples: list[Sample], warnings: li
     write_state(folder / _SAMPLES, plain, columns)
 
 
-def read_window(folder: Path) -> tuple[Cells, Any]:
-    """Its cells and its solver, whose maps stay on disk."""
-    with opened_state(folder, lazily=True) as stored:
+def read_window(folder: Path, is_own: bool = True) -> tuple[Cells, Any]:
+    """Its cells and its solver. For `is_own`, see `opened_state`."""
+    with opened_state(folder, is_own) as stored:
         state = State.unpacked(*stored)
     return state.cells, state.solver
 

@@ -68,7 +68,7 @@ class Stream:
         """Whether the window is done, and then its warnings hold. One that is damaged is done again."""
         if folder.exists():
             try:
-                read_window(folder)
+                read_window(folder, is_own=False)
                 for warning in read_warnings(folder):
                     if warning not in self.steps.recorder.warnings:
                         log.warning("%s", warning)
