@@ -21,7 +21,7 @@ from jointtrack.core.geometry import ball_diameter
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("data", "stage", "player", "charts", "lineages", "decisions", "main")  # each uses those before
 _FRAMES, _OBJECTS = 600, 500_000  # the most that the page holds
-_PIXELS, _FEWEST = 2**28, 100  # the most that is read again for it, if that leaves so many frames
+_PIXELS, _FEWEST = 2**27, 100  # the most that is read again for it, if that leaves so many frames
 _POSITION_BITS = 15
 
 

@@ -118,10 +118,10 @@ class State:
         p["p_link"][~np.append(cells.is_shown, False)[cells.predecessor]] = np.nan
         return replace(self, cells=cells.with_columns(**p))
 
-    def save(self, folder: Path, **more: Any) -> None:
+    def save(self, folder: Path, briefly: bool = False, **more: Any) -> None:
         """`more` is plain data to keep with it."""
         plain, arrays = self.packed()
-        write_state(folder, plain | more, arrays)
+        write_state(folder, plain | more, arrays, briefly)
 
     def __reduce__(self) -> tuple:
         """Pickled as it is saved, with nothing left on a GPU or in a temporary folder."""

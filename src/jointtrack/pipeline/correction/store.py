@@ -59,13 +59,14 @@ def _checksum(plain: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(kept, sort_keys=True).encode())
 
 
-def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays) -> None:
+def write_state(folder: Path, plain: dict[str, Any], arrays: Arrays, briefly: bool = False) -> None:
+    """What is kept only `briefly` is compressed faster and less."""
     import zarr
     from zarr.codecs import BloscCodec
 
     group, codec = (
         zarr.create_group(folder / _ARRAYS),
-        BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+        BloscCodec(cname="lz4" if briefly else "zstd", clevel=1, shuffle="shuffle"),
     )
     checksums = dict.fromkeys(arrays, 0)
     for name, values in arrays.items():

@@ -27,10 +27,10 @@ def stacked(tables: list[Arrays]) -> Arrays:
 
 
 def write_window(folder: Path, state: State, samples: list[Sample], warnings: list[str]) -> None:
-    state.save(folder)
+    state.save(folder, briefly=True)
     columns = stacked([vars(sample) for sample in samples])
     plain = {"lengths": [len(sample.frame) for sample in samples], "warnings": warnings}
-    write_state(folder / _SAMPLES, plain, columns)
+    write_state(folder / _SAMPLES, plain, columns, briefly=True)
 
 
 def read_window(folder: Path, is_own: bool = True) -> tuple[Cells, Any]:
