@@ -8,10 +8,12 @@ import torch
 
 import jointtrack
 from jointtrack.cli.command import main
+from jointtrack.core.geometry import nearest_resize
 from jointtrack.io.labelled import read_labelled
 from jointtrack.pipeline.model import BUNDLED, Model
 from jointtrack.simulate.cells import simulate
 from jointtrack.training.nuclei import nuclei_sequences
+from jointtrack.training.targets import KNOWN, examples
 
 
 def dark_cells(seed):
@@ -111,3 +113,18 @@ def test_fluorescent_stills_are_scaled_to_one_size_and_others_left_out(tmp_path)
     assert np.median(sequence.diameters(0)) == pytest.approx(20, rel=0.05)
     last = sequence.movie.frames[-1]
     assert last[sequence.outlines(5) > 0].mean() > last[sequence.outlines(5) == 0].mean() + 30
+
+
+def test_cells_left_out_are_not_taught_as_background_even_where_they_touch_a_label(monkeypatch):
+    movie, truth = simulate("cells", 0, shape=(200, 200), cells=20, diameter=30, frames=3, adhesion=0.5)
+    cells, taught = truth.markers[2], []
+
+    def teach(detector, run, _):
+        taught.extend(examples(run.sequences[0], [2], detector.settings, run.device))
+        return 0
+
+    monkeypatch.setattr("jointtrack.training.labelled.train_detector", teach)
+    jointtrack.train(movie, labels={2: cells * (cells % 2)}, steps=4)
+
+    known = taught[-1][KNOWN].numpy()
+    assert known[nearest_resize((cells > 0) & (cells % 2 == 0), known.shape)].mean() < 0.2

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from jointtrack.core.errors import InputError
 from jointtrack.core.lineage import Lineage
@@ -120,6 +121,7 @@ def _are_bright(sequence: Annotated) -> bool:
 def _with_unlabelled_cells(model: Model, sequence: Annotated, run: Run) -> Annotated:
     """The cells that the detector finds beside the outlined ones get a marker, so that they teach nothing."""
     markers, movie = dict(sequence.truth.markers), sequence.movie
+    pixel = math.ceil(max(model.detector.settings.grid(movie)[1][-2:]))
     for t, outlines in sequence.truth.gold.items():
         (found,) = run.tracking(model).segment(model.detector.maps(movie, range(t, t + 1)), movie.shape)
         size = np.bincount(found.ravel())
@@ -129,7 +131,7 @@ def _with_unlabelled_cells(model: Model, sequence: Annotated, run: Run) -> Annot
             log.info(
                 "Frame %d is partly labelled: about %d other cells are left out.", t, is_unlabelled.sum()
             )
-            markers[t] = np.where(
-                is_unlabelled[found] & (outlines == 0), int(outlines.max()) + 1, outlines.astype(np.int64)
-            )
+            # On the working grid a marker that touches an outline would pass for that cell's own.
+            is_bare = is_unlabelled[found] & ~ndimage.maximum_filter(outlines > 0, 2 * pixel + 1)
+            markers[t] = np.where(is_bare, int(outlines.max()) + 1, outlines.astype(np.int64))
     return replace(sequence, truth=replace(sequence.truth, markers=markers))
