@@ -7,7 +7,7 @@ import numpy as np
 
 from jointtrack.core.frames import MOST_HELD, is_long
 
-_PIXELS = 0.75 * MOST_HELD  # in a window; the last one's maps and the typical frames are held too
+_PIXELS = 0.65 * MOST_HELD  # in a window; the last one's maps and the typical frames are held too
 _OVERLAP = 16  # frames
 
 
