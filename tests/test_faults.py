@@ -12,6 +12,7 @@ import sys
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,8 @@ def limited(kind, most):
     before = resource.getrlimit(kind)
     resource.setrlimit(kind, (most, before[1]))
     try:
-        yield
+        with patch("sys.dont_write_bytecode", True):  # an import would leave a cached file that is cut short
+            yield
     finally:
         resource.setrlimit(kind, before)
 
