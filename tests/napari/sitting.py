@@ -121,6 +121,8 @@ def train(viewer, root, truth):
     )
     assert len(viewer.layers["examples"].data) == 2
     settle()
+    viewer.layers.clear()
+    assert not widget.is_busy  # or closing napari would start work that outlives it
 
 
 if __name__ == "__main__":

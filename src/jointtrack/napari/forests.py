@@ -147,7 +147,8 @@ class ForestWidget(qt.QWidget):
 
     def _work(self) -> None:
         """One worker at a time learns what is new, and predicts the frame in view."""
-        if self.is_busy or not self.layers or not self.marks.strokes:
+        is_open = self.layers.get("strokes") in list(self.viewer.layers)  # closing napari moves the slider
+        if self.is_busy or not is_open or not self.marks.strokes:
             return
         t = int(
             np.rint(self.layers["strokes"].world_to_data(self.viewer.dims.point)[0]).clip(
